@@ -1,0 +1,10 @@
+//! Looking at every image before training does.
+
+pub(crate) mod findings;
+mod likeness;
+mod neighbours;
+mod relatives;
+mod scan;
+
+pub(crate) use relatives::Relatives;
+pub(crate) use scan::{Fingerprint, scan};

@@ -1,0 +1,116 @@
+//! From a file's bytes to upright, opaque, 8-bit pixels.
+
+use std::io::{Cursor, ErrorKind};
+use std::panic;
+use std::path::Path;
+
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
+
+use super::{format, jpeg};
+use crate::{Channels, Image, ImageFault, MAX_FILE_BYTES, MAX_PIXELS, Preprocess, Result, Size, file};
+
+pub(crate) const WHITE: [u8; 3] = [255; 3];
+
+#[derive(Clone, Copy)]
+pub(crate) struct Decoder {
+    pub background: [u8; 3],
+    /// What the image is for, and how many pixels per axis to keep for each pixel of that.
+    pub target: Option<(Preprocess, f32)>,
+}
+
+pub(crate) struct Decoded {
+    pub image: Image,
+    /// The upright size at full scale.
+    pub original: Size,
+    pub exif: Option<Vec<u8>>,
+}
+
+/// An image as its format stores it.
+pub(super) struct Stored {
+    pub image: DynamicImage,
+    pub full_size: Size,
+    pub orientation: Orientation,
+    pub exif: Option<Vec<u8>>,
+}
+
+impl Decoder {
+    pub const FULL_SIZE: Self = Self { background: WHITE, target: None };
+
+    pub fn open(&self, path: &Path) -> Result<Image> {
+        Ok(self.decode(&file::read(path)?).map_err(|fault| fault.named(path.display()))?.image)
+    }
+
+    pub fn unnamed(&self, bytes: &[u8]) -> Result<Image> {
+        Ok(self.decode(bytes).map_err(|fault| fault.named("image bytes"))?.image)
+    }
+
+    pub fn decode(&self, bytes: &[u8]) -> Result<Decoded, ImageFault> {
+        let (format, name) = format::recognise(bytes)?;
+        // A decoder's bug on one odd file must cost that file, not the run.
+        let stored = panic::catch_unwind(|| match format {
+            ImageFormat::Jpeg => jpeg::decode(bytes, |upright| self.spare_detail(upright)),
+            _ => decode_other(bytes, format, name),
+        });
+        let Stored { mut image, full_size, orientation, exif } =
+            stored.unwrap_or_else(|_| Err(ImageFault::damaged(name, "its decoder gave up")))?;
+        image.apply_orientation(orientation);
+        Ok(Decoded { image: self.flatten(image), original: upright(full_size, orientation), exif })
+    }
+
+    /// By how much an image of this size may shrink while it is decoded.
+    fn spare_detail(&self, size: Size) -> f32 {
+        self.target.map_or(1.0, |(preprocess, headroom)| preprocess.reduction(size) / headroom)
+    }
+
+    fn flatten(&self, image: DynamicImage) -> Image {
+        let size = Size::new(image.width() as usize, image.height() as usize);
+        if image.color().has_alpha() {
+            Image::blended(size, &image.into_rgba8(), self.background)
+        } else if image.color().has_color() {
+            Image::new(size, Channels::Rgb, image.into_rgb8().into_raw())
+        } else {
+            Image::new(size, Channels::Grey, image.into_luma8().into_raw())
+        }
+    }
+}
+
+pub(super) fn upright(size: Size, orientation: Orientation) -> Size {
+    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
+    match orientation {
+        Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => size.transposed(),
+        _ => size,
+    }
+}
+
+/// Checks a header's size before any memory is set aside for it.
+pub(super) fn within_limit(size: Size, format: &'static str) -> Result<Size, ImageFault> {
+    match size.area() {
+        0 => Err(ImageFault::damaged(format, "it has no pixels")),
+        1..=MAX_PIXELS => Ok(size),
+        _ => Err(ImageFault::TooManyPixels(size)),
+    }
+}
+
+fn decode_other(bytes: &[u8], format: ImageFormat, name: &'static str) -> Result<Stored, ImageFault> {
+    let fault = |error| match error {
+        ImageError::IoError(cause) if cause.kind() == ErrorKind::UnexpectedEof => ImageFault::Truncated(name),
+        ImageError::Unsupported(cause) => ImageFault::Unsupported(format!("this kind of {name} ({cause})")),
+        ImageError::Limits(_) => ImageFault::TooManyBytes,
+        other => ImageFault::damaged(name, other),
+    };
+    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
+    let mut limits = Limits::no_limits();
+    limits.max_alloc = Some(MAX_FILE_BYTES);
+    reader.limits(limits);
+    let mut decoder = reader.into_decoder().map_err(fault)?;
+    let (width, height) = decoder.dimensions();
+    let full_size = within_limit(Size::new(width as usize, height as usize), name)?;
+    if decoder.total_bytes() > MAX_FILE_BYTES {
+        return Err(ImageFault::TooManyBytes);
+    }
+    // Viewers show a picture whose metadata is broken, so it is usable here too.
+    let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
+    let exif = decoder.exif_metadata().unwrap_or_default();
+    Ok(Stored { image: DynamicImage::from_decoder(decoder).map_err(fault)?, full_size, orientation, exif })
+}
