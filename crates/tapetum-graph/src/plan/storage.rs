@@ -1,0 +1,44 @@
+//! Chooses which values are held in 16 bits.
+
+use crate::{DataType, Error, Graph, Operation, Precision, Storage};
+
+/// The storage of each node, should it reach memory.
+///
+/// In mixed precision, images that a convolution gives and batches of matrices that a product gives
+/// are `bf16`, and so is what is computed from them at the same size. Whatever has been reduced to
+/// one vector an item, as logits are, is `f32`.
+pub(super) fn choose(graph: &Graph, inputs: &[Storage], precision: Precision) -> Result<Vec<Storage>, Error> {
+    let mut inputs = inputs.iter();
+    let mut storages = Vec::with_capacity(graph.nodes.len());
+    for node in &graph.nodes {
+        let shape = &node.signature.shape;
+        let spread = match shape[..] {
+            [_, _, height, width] => height * width > 1,
+            _ => shape.len() > 2,
+        };
+        let narrow = |&input: &usize| storages[input] == Storage::Bf16;
+        let wants_narrow = match &node.operation {
+            Operation::Input(_) => {
+                storages.push(*inputs.next().ok_or_else(|| Error::Invalid("an input is missing".into()))?);
+                continue;
+            }
+            Operation::Convolution { .. }
+            | Operation::TransposedConvolution { .. }
+            | Operation::MatrixProduct => true,
+            Operation::MaxPool(_) | Operation::MaxPoolGradient(_) | Operation::Concatenate { .. } => {
+                node.inputs.iter().all(narrow)
+            }
+            operation if operation.is_view() => narrow(&node.inputs[0]),
+            operation if operation.is_elementwise() => {
+                node.inputs.iter().any(|input| narrow(input) && graph.nodes[*input].signature.shape == *shape)
+            }
+            _ => false,
+        };
+        storages.push(match node.signature.data_type {
+            DataType::Byte | DataType::Bool => Storage::U8,
+            DataType::Float if wants_narrow && spread && precision == Precision::Mixed => Storage::Bf16,
+            DataType::Float | DataType::Integer => Storage::F32,
+        });
+    }
+    Ok(storages)
+}
