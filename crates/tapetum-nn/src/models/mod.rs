@@ -1,0 +1,1 @@
+//! Ready architectures, their pretrained weights, and the model file.

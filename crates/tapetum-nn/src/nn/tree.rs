@@ -1,0 +1,112 @@
+//! A model as a tree of named slots.
+
+use std::borrow::Cow;
+
+use tapetum_tensor::Tensor;
+
+use super::{Parameter, Statistic};
+
+/// Something that may hold parameters. `#[derive(Module)]` implements it, and the methods of
+/// [`Module`](trait@super::Module) walk it.
+#[diagnostic::on_unimplemented(
+    message = "the parameters of `{Self}` cannot be listed",
+    note = "add `#[derive(Module)]` to the type, or `#[module(skip)]` to a field that holds no weights"
+)]
+pub trait Parameters {
+    /// What it holds directly.
+    fn parts(&self) -> Parts<'_> {
+        Parts::Children(Vec::new())
+    }
+
+    /// The same as [`parts`](Self::parts), to be changed.
+    fn parts_mut(&mut self) -> PartsMut<'_> {
+        PartsMut::Children(Vec::new())
+    }
+
+    /// Its line in a printed model. Slots, lists and plain values have none.
+    fn label(&self) -> Option<String> {
+        None
+    }
+}
+
+/// One level of a model's tree.
+pub enum Parts<'a> {
+    /// A parameter.
+    Parameter(&'a Parameter),
+    /// A running statistic.
+    Statistic(&'a Statistic),
+    /// Fields or items, by name. An empty name adds nothing to the path.
+    Children(Vec<(Cow<'static, str>, &'a dyn Parameters)>),
+}
+
+/// One level of a model's tree, to be changed.
+pub enum PartsMut<'a> {
+    /// A parameter.
+    Parameter(&'a mut Parameter),
+    /// A running statistic.
+    Statistic(&'a mut Statistic),
+    /// Fields or items, by name. An empty name adds nothing to the path.
+    Children(Vec<(Cow<'static, str>, &'a mut dyn Parameters)>),
+}
+
+impl Parameters for Parameter {
+    fn parts(&self) -> Parts<'_> {
+        Parts::Parameter(self)
+    }
+
+    fn parts_mut(&mut self) -> PartsMut<'_> {
+        PartsMut::Parameter(self)
+    }
+}
+
+impl Parameters for Statistic {
+    fn parts(&self) -> Parts<'_> {
+        Parts::Statistic(self)
+    }
+
+    fn parts_mut(&mut self) -> PartsMut<'_> {
+        PartsMut::Statistic(self)
+    }
+}
+
+impl Parts<'_> {
+    /// The tensor in a slot.
+    pub(crate) fn value(&self) -> Option<Tensor> {
+        match self {
+            Self::Parameter(parameter) => Some(parameter.detach()),
+            Self::Statistic(statistic) => Some(statistic.get()),
+            Self::Children(_) => None,
+        }
+    }
+}
+
+/// Joins two parts of a dotted path, either of which may be empty.
+pub(crate) fn join(parent: &str, child: &str) -> String {
+    [parent, if parent.is_empty() || child.is_empty() { "" } else { "." }, child].concat()
+}
+
+/// Whether `path` is `ancestor` or lies under it.
+pub(crate) fn is_under(path: &str, ancestor: &str) -> bool {
+    path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+macro_rules! walk {
+    ($function:ident, $parts:ident, $method:ident) => {
+        /// Every slot under `root` with its path, in the order of the fields.
+        pub(crate) fn $function(root: $parts<'_>) -> Vec<(String, $parts<'_>)> {
+            let (mut slots, mut waiting) = (Vec::new(), vec![(String::new(), root)]);
+            while let Some((path, parts)) = waiting.pop() {
+                match parts {
+                    $parts::Children(children) => waiting.extend(
+                        children.into_iter().rev().map(|(name, child)| (join(&path, &name), child.$method())),
+                    ),
+                    slot => slots.push((path, slot)),
+                }
+            }
+            slots
+        }
+    };
+}
+
+walk!(slots, Parts, parts);
+walk!(slots_mut, PartsMut, parts_mut);
