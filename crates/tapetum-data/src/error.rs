@@ -40,6 +40,14 @@ pub enum Error {
     /// A setting is out of range, or contradicts another.
     #[error("{0}")]
     Setting(String),
+    /// A [dry run](crate::DataBlock::dry_run) stopped.
+    #[error("step \"{step}\" failed: {cause}")]
+    Step {
+        /// The step that failed.
+        step: &'static str,
+        /// Why it did.
+        cause: Box<Error>,
+    },
     /// A failure in the user's own [`Dataset`](crate::Dataset).
     #[error(transparent)]
     Other(#[from] Box<dyn std::error::Error + Send + Sync>),
@@ -61,7 +69,7 @@ impl Error {
             Self::Io { cause, .. } => format!("{cause}; {}", remedy(cause)),
             Self::Image { fault, .. } => fault.to_string(),
             Self::Data { message, .. } => message.clone(),
-            Self::Setting(_) | Self::Other(_) => self.to_string(),
+            Self::Setting(_) | Self::Step { .. } | Self::Other(_) => self.to_string(),
         }
     }
 }

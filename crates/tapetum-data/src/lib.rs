@@ -28,6 +28,7 @@ mod block;
 mod check;
 mod classes;
 mod error;
+mod fetch;
 mod file;
 mod home;
 mod limits;
@@ -41,11 +42,12 @@ mod split;
 mod workers;
 
 pub use augment::{Augment, Flip, Operation, Policy, Transform};
-pub use block::{DataBlock, DataLoaders, Evaluation, Report};
+pub use block::{DataBlock, DataLoaders, DryRun, Evaluation, Report};
 pub use classes::Classes;
 pub use error::{Error, ImageFault, Result};
+pub use fetch::{Fetcher, KnownData};
 pub use home::cache_folder;
-pub use limits::{MAX_BATCH_BYTES, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE};
+pub use limits::{MAX_BATCH_BYTES, MAX_EXPANSION, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE};
 pub use loader::{
     Batch, CacheBudget, CacheUsage, ChannelStatistics, Epoch, FileBatch, FileLoader, Loader, Record, Targets,
 };

@@ -44,7 +44,7 @@ impl DataBlock {
         let store =
             Store::new(source.items, preprocess.checked()?, self.augment.oversampling(), self.cache.clone());
         let (fingerprints, unreadable) =
-            check::scan(&store, |_| View::Plain, &*self.workers, &self.options.listener);
+            check::scan(&store, |_| View::Plain, &*self.workers, &self.options.fetcher.listener);
         let problems = [source.problems, unreadable].concat();
         self.refuse_if_strict(&problems)?;
 

@@ -47,7 +47,8 @@ impl DataBlock {
             if likely_sets[index] == Some(Set::Train) { self.augment.view() } else { View::Plain }
         };
         let store = Store::new(items, preprocess, self.augment.oversampling(), self.cache.clone());
-        let (fingerprints, unreadable) = check::scan(&store, view_of, &*self.workers, &self.options.listener);
+        let (fingerprints, unreadable) =
+            check::scan(&store, view_of, &*self.workers, &self.options.fetcher.listener);
         problems.extend(unreadable);
         let items = &store.items;
         let readable: Vec<usize> =
@@ -100,7 +101,7 @@ impl DataBlock {
 
     /// The counts and findings that [`DataBlock::load`] would give, without keeping any pixels.
     pub fn check(self) -> Result<Report> {
-        Ok(self.cache(CacheBudget { memory: 0, disk: 0, ..CacheBudget::default() }).load()?.report())
+        Ok(self.cache(CacheBudget::none()).load()?.report())
     }
 
     pub(super) fn take_source(&mut self) -> Result<Source> {

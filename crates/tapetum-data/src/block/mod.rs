@@ -1,5 +1,6 @@
 //! The recipe that turns a source into loaders.
 
+mod dry_run;
 mod evaluation;
 mod load;
 mod loaders;
@@ -7,13 +8,14 @@ mod loaders;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub use dry_run::DryRun;
 pub use evaluation::Evaluation;
 pub use loaders::{DataLoaders, Report};
 
 use crate::loader::DEFAULT_BATCH_SIZE;
 use crate::{
-    Augment, CacheBudget, Channels, Label, Progress, Resize, Size, Source, SourceOptions, Split, Threads,
-    Transform, Workers,
+    Augment, CacheBudget, Channels, Fetcher, Label, Progress, Resize, Size, Source, SourceOptions, Split,
+    Threads, Transform, Workers,
 };
 
 /// Where the images are, how they are labelled and split, and what is done to them.
@@ -184,8 +186,14 @@ impl DataBlock {
         Self { workers, ..self }
     }
 
-    /// Calls `listener` as slow steps advance, perhaps from several threads.
-    pub fn on_progress(self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { options: self.options.on_progress(listener), ..self }
+    /// How archives and URLs become folders. Replaces any listener that was given before.
+    pub fn fetcher(self, fetcher: Fetcher) -> Self {
+        Self { options: self.options.fetcher(fetcher), ..self }
+    }
+
+    /// Calls `listener` as downloading, unpacking and reading advance, perhaps from several threads.
+    pub fn on_progress(mut self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.options.fetcher = self.options.fetcher.on_progress(listener);
+        self
     }
 }

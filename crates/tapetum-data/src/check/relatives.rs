@@ -62,7 +62,10 @@ fn confirm(store: &Store, pairs: &[(usize, usize)], workers: &dyn Workers) -> Ve
     let target = Preprocess { size: PORTRAIT_SIDE.into(), resize: Resize::Squish, ..store.preprocess };
     let involved: BTreeSet<usize> = pairs.iter().flat_map(|&(first, second)| [first, second]).collect();
     let portraits = workers::map(workers, involved, 4, |index| {
-        Some((index, Portrait::of(&Original::read(&store.items[index], &target.decoder(3.0)).ok()?.image)))
+        Some((
+            index,
+            Portrait::of(&Original::read(&store.items[index], &target.decoder(3.0)).ok()?.decoded.image),
+        ))
     });
     let portraits: HashMap<usize, Portrait> = portraits.into_iter().flatten().collect();
     let confirmed = workers::map(workers, pairs, 64, |&(first, second)| {

@@ -54,15 +54,16 @@ pub(crate) fn scan(
 
 fn fingerprint(store: &Store, index: usize, view: View) -> Result<Fingerprint> {
     let original = store.read(index, view)?;
+    let (hash, mut decoded) = (original.hash(), original.decoded);
     let is_in_memory = matches!(store.items[index].origin, Origin::Memory(_));
     let fingerprint = Fingerprint {
-        hash: original.hash(),
-        size: original.size,
-        sketch: (!is_in_memory).then(|| Sketch::of(&original.image)),
-        capture: original.exif.and_then(Capture::from_exif),
+        hash,
+        size: decoded.size,
+        sketch: (!is_in_memory).then(|| Sketch::of(&decoded.image)),
+        capture: decoded.exif.take().and_then(Capture::from_exif),
     };
     if store.cache.has_budget() {
-        store.keep(index, view, original.image);
+        store.keep(index, view, decoded);
     }
     Ok(fingerprint)
 }

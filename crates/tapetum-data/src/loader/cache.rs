@@ -22,6 +22,13 @@ pub struct CacheBudget {
     pub folder: PathBuf,
 }
 
+impl CacheBudget {
+    /// No room at all.
+    pub fn none() -> Self {
+        Self { memory: 0, disk: 0, folder: PathBuf::new() }
+    }
+}
+
 impl Default for CacheBudget {
     /// 2 GiB of memory and 32 GiB in the [cache folder](cache_folder).
     fn default() -> Self {

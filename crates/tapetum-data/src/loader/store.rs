@@ -24,10 +24,7 @@ pub(crate) enum View {
 
 /// An item as it comes from its origin.
 pub(crate) struct Original<'a> {
-    pub image: Cow<'a, Image>,
-    /// The size before any reduction by the decoder.
-    pub size: Size,
-    pub exif: Option<Vec<u8>>,
+    pub decoded: Decoded<'a>,
     /// The file's bytes, if there is a file.
     bytes: Option<Vec<u8>>,
 }
@@ -37,18 +34,17 @@ impl<'a> Original<'a> {
         let image = match &item.origin {
             Origin::File(path) => {
                 let bytes = file::read(path)?;
-                let Decoded { image, original, exif } =
-                    decoder.decode(&bytes).map_err(|fault| fault.named(item))?;
-                return Ok(Self { image: Cow::Owned(image), size: original, exif, bytes: Some(bytes) });
+                let decoded = decoder.decode(&bytes).map_err(|fault| fault.named(item))?;
+                return Ok(Self { decoded, bytes: Some(bytes) });
             }
             Origin::Memory(image) => Cow::Borrowed(image),
             Origin::Dataset(dataset, index) => Cow::Owned(dataset.image(*index)?),
         };
-        Ok(Self { size: image.size(), image, exif: None, bytes: None })
+        Ok(Self { decoded: Decoded::whole(image), bytes: None })
     }
 
     pub fn hash(&self) -> u64 {
-        xxh3_64(self.bytes.as_deref().unwrap_or(self.image.pixels()))
+        xxh3_64(self.bytes.as_deref().unwrap_or(self.decoded.image.pixels()))
     }
 }
 
@@ -68,7 +64,7 @@ impl Store {
     pub fn image(&self, index: usize, view: View) -> Result<Cow<'_, Image>> {
         match self.cache.get(slot(index, view)) {
             Some(image) => Ok(image),
-            None => Ok(self.keep(index, view, self.read(index, view)?.image)),
+            None => Ok(self.keep(index, view, self.read(index, view)?.decoded)),
         }
     }
 
@@ -79,14 +75,13 @@ impl Store {
     }
 
     /// Turns the result of [`Store::read`] into `view`, and caches that.
-    pub fn keep<'a>(&self, index: usize, view: View, image: Cow<'a, Image>) -> Cow<'a, Image> {
+    pub fn keep<'a>(&self, index: usize, view: View, decoded: Decoded<'a>) -> Cow<'a, Image> {
+        let is_small = decoded.reduction == 1 && decoded.size.area() <= self.preprocess.size.area();
         let image = match view {
-            View::Plain if image.size().area() > self.preprocess.size.area() => {
-                image.then(|image| self.preprocess.apply(image))
-            }
             // Enlarging is quick, and its result would only crowd the cache.
-            View::Plain => image,
-            View::Roomy => self.roomy(image),
+            View::Plain if is_small => decoded.image,
+            View::Plain => self.preprocess.finish(decoded),
+            View::Roomy => self.roomy(decoded.image),
         };
         // A borrowed image is in memory already.
         if let Cow::Owned(image) = &image {

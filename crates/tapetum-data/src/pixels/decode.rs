@@ -1,14 +1,19 @@
 //! From a file's bytes to upright, opaque, 8-bit pixels.
 
+use std::borrow::Cow;
 use std::io::{Cursor, ErrorKind};
 use std::panic;
 use std::path::Path;
 
-use image::metadata::Orientation;
+use image::metadata::Orientation::{
+    self, FlipHorizontal, FlipVertical, Rotate90, Rotate90FlipH, Rotate180, Rotate270, Rotate270FlipH,
+};
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 
-use super::{format, jpeg};
-use crate::{Channels, Image, ImageFault, MAX_FILE_BYTES, MAX_PIXELS, Preprocess, Result, Size, file};
+use super::{Then, format, jpeg};
+use crate::{
+    Channels, Image, ImageFault, MAX_FILE_BYTES, MAX_PIXELS, Preprocess, Result, Size, Window, file,
+};
 
 pub(crate) const WHITE: [u8; 3] = [255; 3];
 
@@ -19,17 +24,44 @@ pub(crate) struct Decoder {
     pub target: Option<(Preprocess, f32)>,
 }
 
-pub(crate) struct Decoded {
-    pub image: Image,
+pub(crate) struct Decoded<'a> {
+    pub image: Cow<'a, Image>,
     /// The upright size at full scale.
-    pub original: Size,
+    pub size: Size,
+    /// How many times smaller `image` is than that, before rounding up.
+    pub reduction: usize,
+    /// For each axis, whether the part pixel that rounding adds comes first.
+    overhang_leads: [bool; 2],
     pub exif: Option<Vec<u8>>,
+}
+
+impl<'a> Decoded<'a> {
+    pub fn whole(image: Cow<'a, Image>) -> Self {
+        Self { size: image.size(), image, reduction: 1, overhang_leads: [false; 2], exif: None }
+    }
+
+    /// A `window` of the full-scale picture, resized to `size`.
+    pub fn render(self, window: Window, size: Size) -> Cow<'a, Image> {
+        if self.reduction == 1 {
+            return self.image.then(|image| image.crop(window)).then(|image| image.resize(size));
+        }
+        // Rounding the window to reduced pixels would shift the result against that of a full decode.
+        let reduced = |pixels: usize| pixels as f64 / self.reduction as f64;
+        let overhang =
+            |leads: bool, full: usize| if leads { full.next_multiple_of(self.reduction) - full } else { 0 };
+        let left = window.left + overhang(self.overhang_leads[0], self.size.width);
+        let top = window.top + overhang(self.overhang_leads[1], self.size.height);
+        Cow::Owned(
+            self.image.resize_region([left, top, window.size.width, window.size.height].map(reduced), size),
+        )
+    }
 }
 
 /// An image as its format stores it.
 pub(super) struct Stored {
     pub image: DynamicImage,
     pub full_size: Size,
+    pub reduction: usize,
     pub orientation: Orientation,
     pub exif: Option<Vec<u8>>,
 }
@@ -37,25 +69,30 @@ pub(super) struct Stored {
 impl Decoder {
     pub const FULL_SIZE: Self = Self { background: WHITE, target: None };
 
-    pub fn open(&self, path: &Path) -> Result<Image> {
-        Ok(self.decode(&file::read(path)?).map_err(|fault| fault.named(path.display()))?.image)
+    pub fn open(&self, path: &Path) -> Result<Decoded<'static>> {
+        self.decode(&file::read(path)?).map_err(|fault| fault.named(path.display()))
     }
 
-    pub fn unnamed(&self, bytes: &[u8]) -> Result<Image> {
-        Ok(self.decode(bytes).map_err(|fault| fault.named("image bytes"))?.image)
+    pub fn unnamed(&self, bytes: &[u8]) -> Result<Decoded<'static>> {
+        self.decode(bytes).map_err(|fault| fault.named("image bytes"))
     }
 
-    pub fn decode(&self, bytes: &[u8]) -> Result<Decoded, ImageFault> {
+    pub fn decode(&self, bytes: &[u8]) -> Result<Decoded<'static>, ImageFault> {
         let (format, name) = format::recognise(bytes)?;
         // A decoder's bug on one odd file must cost that file, not the run.
         let stored = panic::catch_unwind(|| match format {
             ImageFormat::Jpeg => jpeg::decode(bytes, |upright| self.spare_detail(upright)),
             _ => decode_other(bytes, format, name),
         });
-        let Stored { mut image, full_size, orientation, exif } =
+        let Stored { mut image, full_size, reduction, orientation, exif } =
             stored.unwrap_or_else(|_| Err(ImageFault::damaged(name, "its decoder gave up")))?;
         image.apply_orientation(orientation);
-        Ok(Decoded { image: self.flatten(image), original: upright(full_size, orientation), exif })
+        let overhang_leads = [
+            matches!(orientation, FlipHorizontal | Rotate90 | Rotate180 | Rotate270FlipH),
+            matches!(orientation, FlipVertical | Rotate270 | Rotate180 | Rotate270FlipH),
+        ];
+        let image = Cow::Owned(self.flatten(image));
+        Ok(Decoded { image, size: upright(full_size, orientation), reduction, overhang_leads, exif })
     }
 
     /// By how much an image of this size may shrink while it is decoded.
@@ -76,7 +113,6 @@ impl Decoder {
 }
 
 pub(super) fn upright(size: Size, orientation: Orientation) -> Size {
-    use Orientation::{Rotate90, Rotate90FlipH, Rotate270, Rotate270FlipH};
     match orientation {
         Rotate90 | Rotate270 | Rotate90FlipH | Rotate270FlipH => size.transposed(),
         _ => size,
@@ -112,5 +148,11 @@ fn decode_other(bytes: &[u8], format: ImageFormat, name: &'static str) -> Result
     // Viewers show a picture whose metadata is broken, so it is usable here too.
     let orientation = decoder.orientation().unwrap_or(Orientation::NoTransforms);
     let exif = decoder.exif_metadata().unwrap_or_default();
-    Ok(Stored { image: DynamicImage::from_decoder(decoder).map_err(fault)?, full_size, orientation, exif })
+    Ok(Stored {
+        image: DynamicImage::from_decoder(decoder).map_err(fault)?,
+        full_size,
+        reduction: 1,
+        orientation,
+        exif,
+    })
 }

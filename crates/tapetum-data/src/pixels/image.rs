@@ -57,12 +57,12 @@ impl Image {
 
     /// Reads a file at full size, with transparency blended onto white.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Decoder::FULL_SIZE.open(path.as_ref())
+        Ok(Decoder::FULL_SIZE.open(path.as_ref())?.image.into_owned())
     }
 
     /// Decodes the bytes of a file at full size, with transparency blended onto white.
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        Decoder::FULL_SIZE.unnamed(bytes)
+        Ok(Decoder::FULL_SIZE.unnamed(bytes)?.image.into_owned())
     }
 
     pub(crate) fn new(size: Size, channels: Channels, pixels: Vec<u8>) -> Self {

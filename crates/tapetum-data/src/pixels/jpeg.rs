@@ -44,7 +44,7 @@ pub(super) fn decode(bytes: &[u8], spare_detail: impl Fn(Size) -> f32) -> Result
         ImageBuffer::from_raw(width as u32, height as u32, pixels).map(DynamicImage::ImageRgb8)
     };
     let image = image.ok_or_else(|| ImageFault::damaged(NAME, "its pixels do not match its header"))?;
-    Ok(Stored { image, full_size, orientation, exif })
+    Ok(Stored { image, full_size, reduction: scale.map_or(1, JpegScale::denominator), orientation, exif })
 }
 
 fn fault(error: DecodeErrors) -> ImageFault {

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::Then;
-use super::decode::{Decoder, WHITE};
+use super::decode::{Decoded, Decoder, WHITE};
 use crate::error::{choose, require};
 use crate::{Channels, Error, Image, MAX_SIDE, Result, Size, Window};
 
@@ -96,14 +96,12 @@ impl Preprocess {
 
     /// Prepares the image in a file.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Image> {
-        let image = self.checked()?.decoder(1.0).open(path.as_ref())?;
-        Ok(self.apply(&image).into_owned())
+        Ok(self.finish(self.checked()?.decoder(1.0).open(path.as_ref())?).into_owned())
     }
 
     /// Prepares the bytes of a file.
     pub fn decode(&self, bytes: &[u8]) -> Result<Image> {
-        let image = self.checked()?.decoder(1.0).unnamed(bytes)?;
-        Ok(self.apply(&image).into_owned())
+        Ok(self.finish(self.checked()?.decoder(1.0).unnamed(bytes)?).into_owned())
     }
 
     /// Prepares an image in memory. One that is already prepared comes back as it is.
@@ -111,13 +109,17 @@ impl Preprocess {
     /// # Panics
     /// If the size has no pixels.
     pub fn apply<'a>(&self, image: &'a Image) -> Cow<'a, Image> {
-        let sized = match self.resize {
-            Resize::Crop => image
-                .crop(Window::centred(self.size.fit_inside(image.size()), image.size()))
-                .then(|image| image.resize(self.size)),
-            Resize::Pad => image.resize(image.size().fit_inside(self.size)),
-            Resize::Squish => image.resize(self.size),
+        self.finish(Decoded::whole(Cow::Borrowed(image)))
+    }
+
+    pub(crate) fn finish<'a>(&self, decoded: Decoded<'a>) -> Cow<'a, Image> {
+        let original = decoded.size;
+        let (kept, size) = match self.resize {
+            Resize::Crop => (self.size.fit_inside(original), self.size),
+            Resize::Pad => (original, original.fit_inside(self.size)),
+            Resize::Squish => (original, self.size),
         };
+        let sized = decoded.render(Window::centred(kept, original), size);
         sized
             .then(|image| image.to_channels(self.channels))
             .then(|image| image.pad(self.size, self.background))

@@ -36,6 +36,16 @@ pub(super) fn read(path: &Path, places: &Places, label: Option<&Label>) -> Resul
             let message = "more cells than the header has; put quotes around cells that hold the separator";
             return Err(Error::data(path, at_line(message.to_owned())));
         }
+        if [Some(columns.file), columns.label]
+            .into_iter()
+            .flatten()
+            .any(|column| row.cell(column).contains(['\n', '\r']))
+        {
+            return Err(Error::data(
+                path,
+                at_line("a cell runs over several lines; check its quotes".to_owned()),
+            ));
+        }
         let (name, file) = match files.find(row.cell(columns.file))? {
             Ok(found) => found,
             Err(message) => {

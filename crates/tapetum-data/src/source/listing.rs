@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
+use crate::fetch::is_archive;
 use crate::pixels::format;
-use crate::{Error, ImageFault, Problem, ProblemKind, Result, file};
+use crate::{Error, Fetcher, ImageFault, Problem, ProblemKind, Result, file};
 
 /// Files with these extensions are meant as images, so one that is not is reported instead of ignored.
 const IMAGE_EXTENSIONS: &[&str] = &[
@@ -50,18 +51,18 @@ impl Listing {
         Ok(listing)
     }
 
-    /// The images to predict, in the order given: each file as it is, and the images below each folder.
+    /// The images to predict, in the order given: each file as it is, and the images in each folder or archive.
     ///
     /// A file that is named outright is always kept, so that its failure gets a row in the results.
     pub fn inputs(inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
         let mut all = Self::default();
         for input in inputs {
             let input = input.as_ref();
-            if !input.is_dir() {
+            if !input.is_dir() && !is_archive(input) {
                 all.images.push(input.to_owned());
                 continue;
             }
-            let listing = Self::folder(input)?.require_images(input)?;
+            let listing = Self::folder(Fetcher::default().fetch(input)?)?.require_images(input)?;
             all.images.extend(listing.images);
             all.ignored.extend(listing.ignored);
             all.problems.extend(listing.problems);

@@ -22,8 +22,7 @@ pub use listing::Listing;
 pub use lookup::FileIndex;
 pub use table::{Row, Table};
 
-use crate::progress::Listener;
-use crate::{Channels, Classes, Error, Image, Problem, ProblemKind, Progress, Result, Size};
+use crate::{Channels, Classes, Error, Fetcher, Image, KnownData, Problem, ProblemKind, Result, Size};
 
 /// How to read a path, where its layout does not say.
 #[derive(Clone, Default)]
@@ -31,7 +30,7 @@ pub struct SourceOptions {
     pub(crate) label: Option<Label>,
     pub(crate) images: Option<PathBuf>,
     pub(crate) separator: Option<char>,
-    pub(crate) listener: Listener,
+    pub(crate) fetcher: Fetcher,
 }
 
 impl SourceOptions {
@@ -53,19 +52,14 @@ impl SourceOptions {
         self
     }
 
-    /// Calls `listener` as slow steps advance, perhaps from several threads.
-    pub fn on_progress(mut self, listener: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        self.listener = Listener(Some(Arc::new(listener)));
+    /// How archives and URLs become folders.
+    pub fn fetcher(mut self, fetcher: Fetcher) -> Self {
+        self.fetcher = fetcher;
         self
     }
 
     pub(crate) fn leaves_labels_alone(&self) -> bool {
         self.label.is_none() && self.images.is_none() && self.separator.is_none()
-    }
-
-    fn folder_of(&self, path: &Path) -> Result<PathBuf> {
-        std::fs::read_dir(path).map_err(Error::io(path))?;
-        Ok(path.to_owned())
     }
 }
 
@@ -84,14 +78,21 @@ pub struct Source {
 }
 
 impl Source {
-    /// Recognises and lists class folders, `train` and `valid` folders, a label table or idx files.
+    /// Recognises and lists class folders, `train` and `valid` folders, a label table or idx files, or
+    /// an archive, a URL or the [name](crate::KnownData) of any of these.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         Self::open_with(path, &SourceOptions::default())
     }
 
     /// Like [`Source::open`], with a label rule, an images folder or a label separator.
     pub fn open_with(path: impl AsRef<Path>, options: &SourceOptions) -> Result<Self> {
-        recognise::open(path.as_ref(), options)?.settle_labels(options)
+        let path = path.as_ref();
+        let source = match KnownData::meant_by(path) {
+            Some(known) => known.open(options)?,
+            None => recognise::open(path, options)?.settle_labels(options)?,
+        };
+        // Findings about the whole should name what the user typed, not a folder in the cache.
+        Ok(Self { name: path.to_owned(), ..source })
     }
 
     /// Images in memory, each with its class name.

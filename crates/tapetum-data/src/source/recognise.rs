@@ -5,20 +5,23 @@ use std::path::{Path, PathBuf};
 use super::label_table::{self, Places};
 use super::listing::{children, has_image_extension};
 use super::{folders, idx};
+use crate::fetch::is_archive;
 use crate::{Error, Label, Result, Set, Source, SourceOptions, file};
 
 const TABLE_EXTENSIONS: &[&str] = &["csv", "tsv"];
 
 pub(super) fn open(path: &Path, options: &SourceOptions) -> Result<Source> {
-    let metadata = path.metadata().map_err(Error::io(path))?;
-    if metadata.is_dir() {
+    // A workbook is a zip archive, so this comes before unpacking.
+    if file::has_extension(path, &["xlsx", "xls", "ods", "numbers"]) {
+        return Err(Error::data(path, "this is a workbook; save the sheet as \"CSV UTF-8\""));
+    }
+    let path = &options.fetcher.fetch(path)?;
+    if path.is_dir() {
         open_folder(path, options)
     } else if idx::labels_path(path).is_some() {
         idx::read_files(path, &[path.to_owned()])
     } else if has_image_extension(path) {
         Err(Error::data(path, "this is one image; give the folder or table that holds all of them"))
-    } else if file::has_extension(path, &["xlsx", "xls", "ods", "numbers"]) {
-        Err(Error::data(path, "this is a workbook; save the sheet as \"CSV UTF-8\""))
     } else {
         open_table(path, options)
     }
@@ -89,7 +92,7 @@ fn label_table_among<'a>(folder: &Path, files: &'a [PathBuf]) -> Result<Option<&
 fn open_table(table: &Path, options: &SourceOptions) -> Result<Source> {
     let beside = table.parent().unwrap_or(Path::new(""));
     let base = match &options.images {
-        Some(images) => options.folder_of(images)?,
+        Some(images) => options.fetcher.fetch(images)?,
         None => beside.to_owned(),
     };
     let search = || {
@@ -102,8 +105,11 @@ fn open_table(table: &Path, options: &SourceOptions) -> Result<Source> {
         let neighbours = children(folder)?;
         let has_valid =
             neighbours.iter().any(|path| Set::from_name(&file::lower_case_name(path)) == Some(Set::Valid));
-        match neighbours.iter().find(|path| holds_training_images(path) && path.is_dir()) {
-            Some(images) if is_about_training && !has_valid => options.folder_of(images),
+        match neighbours
+            .iter()
+            .find(|path| holds_training_images(path) && (path.is_dir() || is_archive(path)))
+        {
+            Some(images) if is_about_training && !has_valid => options.fetcher.fetch(images),
             _ => Ok(folder.to_owned()),
         }
     };

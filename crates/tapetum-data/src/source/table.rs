@@ -91,6 +91,11 @@ impl Table {
         };
         let delimiter = DELIMITERS.into_iter().min_by_key(fit).unwrap_or(b',');
         let mut rows: Vec<Row> = rows(text, delimiter).collect();
+        if let Some(last) = rows.last().filter(|last| last.cell(last.cells.len() - 1).contains(['\n', '\r']))
+            && !text.trim_end().ends_with('"')
+        {
+            return Err(format!("line {}: a quote is never closed; close or remove it", last.line));
+        }
         let opening = &rows[..rows.len().min(OPENING_ROWS)];
         let position = (opening.iter().position(is_header))
             .or_else(|| opening.iter().position(|row| row.filled_cells() > 1))
