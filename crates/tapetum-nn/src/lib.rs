@@ -24,8 +24,10 @@
 extern crate self as tapetum;
 
 mod error;
+mod file;
 pub mod models;
 pub mod nn;
 pub mod optim;
+mod stored;
 
 pub use error::{Error, Result};

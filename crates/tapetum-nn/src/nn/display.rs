@@ -2,13 +2,16 @@
 
 use std::fmt;
 
-use super::tree::join;
-use super::{Module, Parameters, Parts};
+use super::tree::{Layer, layers};
+use super::{Module, Parameters};
 
 impl fmt::Display for dyn Parameters + '_ {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.label().unwrap_or_default())?;
-        write_children(formatter, self, "", 1)
+        for Layer { name, label, depth, .. } in layers(self.parts()) {
+            write!(formatter, "\n{:indent$}{name}: {label}", "", indent = 2 * (depth + 1))?;
+        }
+        Ok(())
     }
 }
 
@@ -22,25 +25,4 @@ impl fmt::Debug for dyn Module {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         fmt::Display::fmt(self, formatter)
     }
-}
-
-/// A list has no line of its own, so its name goes in front of its items' as `prefix`.
-fn write_children(
-    out: &mut fmt::Formatter,
-    parent: &dyn Parameters,
-    prefix: &str,
-    depth: usize,
-) -> fmt::Result {
-    let Parts::Children(children) = parent.parts() else { return Ok(()) };
-    for (name, child) in children {
-        let name = join(prefix, &name);
-        match child.label().filter(|_| !name.is_empty()) {
-            Some(label) => {
-                write!(out, "\n{:indent$}{name}: {label}", "", indent = 2 * depth)?;
-                write_children(out, child, "", depth + 1)?;
-            }
-            None => write_children(out, child, &name, depth)?,
-        }
-    }
-    Ok(())
 }

@@ -33,6 +33,7 @@ mod layers;
 mod loss;
 mod module;
 mod parameter;
+mod summary;
 pub(crate) mod tree;
 mod weights;
 
@@ -44,6 +45,7 @@ pub use loss::{BinaryCrossEntropy, CrossEntropy, binary_cross_entropy, cross_ent
 pub(crate) use module::boxed;
 pub use module::{Mode, Module};
 pub use parameter::{Parameter, Statistic};
+pub use summary::{Summary, SummaryRow};
 pub use tapetum_derive::Module;
 pub use tree::{Parameters, Parts, PartsMut};
 pub use weights::Weights;

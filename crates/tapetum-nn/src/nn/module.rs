@@ -5,7 +5,7 @@ use std::any::Any;
 use tapetum_tensor::Tensor;
 
 use super::tree::{slots, slots_mut};
-use super::{Freeze, Groups, Parameter, Parameters, Parts, PartsMut, Statistic, Weights, freeze};
+use super::{Freeze, Groups, Parameter, Parameters, Parts, PartsMut, Statistic, Summary, Weights, freeze};
 use crate::Result;
 
 /// Whether a forward pass trains. It is an argument, not a state, so it cannot be left on.
@@ -66,6 +66,12 @@ pub trait Module: Parameters + Erased + Any + Send + Sync {
     fn trainable(&self) -> Vec<String> {
         let parameters = self.parameters().into_iter();
         parameters.filter(|(_, parameter)| parameter.is_trainable()).map(|(name, _)| name).collect()
+    }
+
+    /// A table of the layers that have parameters, with what each gives for a batch of `shape`.
+    #[track_caller]
+    fn summary(&self, shape: &[usize]) -> Result<Summary> {
+        Summary::new(self, shape)
     }
 
     /// Freezes all groups but the last, as fastai does. A model of one group stays as it is; to

@@ -85,6 +85,11 @@ pub(crate) fn join(parent: &str, child: &str) -> String {
     [parent, if parent.is_empty() || child.is_empty() { "" } else { "." }, child].concat()
 }
 
+/// The path of the module that holds the slot at `path`.
+pub(crate) fn owner(path: &str) -> &str {
+    path.rsplit_once('.').map_or("", |(owner, _)| owner)
+}
+
 /// Whether `path` is `ancestor` or lies under it.
 pub(crate) fn is_under(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -110,3 +115,37 @@ macro_rules! walk {
 
 walk!(slots, Parts, parts);
 walk!(slots_mut, PartsMut, parts_mut);
+
+/// A part of a model that has a [label](Parameters::label).
+pub(crate) struct Layer {
+    /// The path from the root.
+    pub path: String,
+    /// The path from the layer that holds it.
+    pub name: String,
+    pub label: String,
+    /// The number of layers above it, without the root.
+    pub depth: usize,
+}
+
+/// Every layer under `root`, each before those that it holds.
+pub(crate) fn layers(root: Parts) -> Vec<Layer> {
+    fn add(layers: &mut Vec<Layer>, parts: Parts, parent: &str, prefix: &str, depth: usize) {
+        let Parts::Children(children) = parts else { return };
+        for (name, child) in children {
+            let name = join(prefix, &name);
+            match child.label().filter(|_| !name.is_empty()) {
+                Some(label) => {
+                    let path = join(parent, &name);
+                    layers.push(Layer { path: path.clone(), name, label, depth });
+                    add(layers, child.parts(), &path, "", depth + 1);
+                }
+                // A list is no layer, so its name goes in front of those of its items.
+                None => add(layers, child.parts(), parent, &name, depth),
+            }
+        }
+    }
+
+    let mut layers = Vec::new();
+    add(&mut layers, root, "", "", 0);
+    layers
+}

@@ -44,6 +44,7 @@ mod convolution;
 mod linear;
 mod norm;
 mod pool;
+mod residual;
 mod sequential;
 mod stateless;
 
@@ -52,6 +53,7 @@ pub use convolution::{Conv2d, ConvTranspose2d};
 pub use linear::Linear;
 pub use norm::{BatchNorm, LayerNorm};
 pub use pool::{AdaptiveAvgPool2d, AvgPool2d, ConcatPool2d, MaxPool2d};
+pub use residual::Residual;
 pub use sequential::{Sequential, sequential};
 pub use stateless::{Dropout, Flatten, Gelu, Lambda, Relu, Reshape, Silu};
 use tapetum_tensor::Window;
