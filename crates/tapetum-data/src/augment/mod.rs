@@ -8,6 +8,8 @@ mod operation;
 mod policy;
 mod shift;
 mod symmetry;
+#[cfg(test)]
+mod tests;
 mod warp;
 
 use std::borrow::Cow;

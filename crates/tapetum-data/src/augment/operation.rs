@@ -170,21 +170,24 @@ fn pick<Pixel: Copy>(
     matrix: [[f32; 2]; 2],
     pivot: [f32; 2],
 ) {
-    // Coordinates have 32 fractional bits, so that a row is walked by addition.
-    let fixed = |value: f64| (value * (1_u64 << 32) as f64) as i64;
+    // As in Pillow, coordinates have 16 fractional bits and advance by addition.
+    let fixed = |value: f64| i64::from((value * 65536.0).round() as i32);
     let (matrix, pivot) = (matrix.map(|row| row.map(f64::from)), pivot.map(f64::from));
-    let steps = matrix.map(|row| fixed(row[0]));
-    for (y, row) in target.chunks_exact_mut(size.width).enumerate() {
-        let first = [0.5 - pivot[0], y as f64 + 0.5 - pivot[1]];
-        let mut position =
-            [0, 1].map(|axis| fixed(matrix[axis][0] * first[0] + matrix[axis][1] * first[1] + pivot[axis]));
+    let [across, down] = [0, 1].map(|along| matrix.map(|row| fixed(row[along])));
+    let advance = |position: [i64; 2], step: [i64; 2]| [position[0] + step[0], position[1] + step[1]];
+    let mut row_start = [0, 1].map(|axis| {
+        fixed(matrix[axis][0] * (0.5 - pivot[0]) + matrix[axis][1] * (0.5 - pivot[1]) + pivot[axis])
+    });
+    for row in target.chunks_exact_mut(size.width) {
+        let mut position = row_start;
         for pixel in row {
             // A negative coordinate wraps to a huge one, so one comparison covers both edges.
-            let [x, y] = position.map(|coordinate| (coordinate >> 32) as usize);
+            let [x, y] = position.map(|coordinate| (coordinate >> 16) as usize);
             if x < size.width && y < size.height {
                 *pixel = source[y * size.width + x];
             }
-            position = [0, 1].map(|axis| position[axis].wrapping_add(steps[axis]));
+            position = advance(position, across);
         }
+        row_start = advance(row_start, down);
     }
 }

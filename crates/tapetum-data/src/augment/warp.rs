@@ -17,15 +17,19 @@ const STRIP: usize = 8 * LANES;
 /// An image of `size` whose pixel `(x, y)` is `source` at `map(x, y)`, reflected at the edges. Whole
 /// coordinates are the centres of pixels, and `source` must be at least 2×2.
 pub(super) fn warp(source: &Image, map: Homography, size: Size) -> Image {
+    warp_at(Level::new(), source, map, size)
+}
+
+pub(super) fn warp_at(level: Level, source: &Image, map: Homography, size: Size) -> Image {
     let count = source.channels().count();
     // Each pixel is stored as four bytes, the last of which the next pixel overwrites.
     let mut pixels = vec![0; size.area().next_multiple_of(STRIP) * count + 1];
     match source.channels() {
         Channels::Grey => {
-            dispatch!(Level::new(), simd => sample::<_, 1>(simd, source, map, size, &mut pixels))
+            dispatch!(level, simd => sample::<_, 1>(simd, source, map, size, &mut pixels))
         }
         Channels::Rgb => {
-            dispatch!(Level::new(), simd => sample::<_, 3>(simd, source, map, size, &mut pixels))
+            dispatch!(level, simd => sample::<_, 3>(simd, source, map, size, &mut pixels))
         }
     }
     pixels.truncate(size.area() * count);

@@ -10,7 +10,7 @@ use image::metadata::Orientation::{
 };
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits};
 
-use super::{Then, format, jpeg};
+use super::{Then, format, jpeg, tiff};
 use crate::{
     Channels, Image, ImageFault, MAX_FILE_BYTES, MAX_PIXELS, Preprocess, Result, Size, Window, file,
 };
@@ -82,6 +82,7 @@ impl Decoder {
         // A decoder's bug on one odd file must cost that file, not the run.
         let stored = panic::catch_unwind(|| match format {
             ImageFormat::Jpeg => jpeg::decode(bytes, |upright| self.spare_detail(upright)),
+            ImageFormat::Tiff => tiff::decode(bytes),
             _ => decode_other(bytes, format, name),
         });
         let Stored { mut image, full_size, reduction, orientation, exif } =
@@ -128,7 +129,11 @@ pub(super) fn within_limit(size: Size, format: &'static str) -> Result<Size, Ima
     }
 }
 
-fn decode_other(bytes: &[u8], format: ImageFormat, name: &'static str) -> Result<Stored, ImageFault> {
+pub(super) fn decode_other(
+    bytes: &[u8],
+    format: ImageFormat,
+    name: &'static str,
+) -> Result<Stored, ImageFault> {
     let fault = |error| match error {
         ImageError::IoError(cause) if cause.kind() == ErrorKind::UnexpectedEof => ImageFault::Truncated(name),
         ImageError::Unsupported(cause) => ImageFault::Unsupported(format!("this kind of {name} ({cause})")),

@@ -8,6 +8,7 @@ mod jpeg;
 mod preprocess;
 mod resample;
 mod size;
+mod tiff;
 
 pub(crate) use self::image::Then;
 pub use self::image::{Channels, Image};

@@ -9,6 +9,8 @@ mod fetching;
 mod folders;
 mod idx;
 mod loading;
+mod public_data;
+mod references;
 mod splitting;
 mod support;
 mod tables;
