@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use crate::{Buffer, Error, Operation, Shape, Signature};
+use crate::{Error, Operation, Shape, Signature};
 
 /// One operation applied to earlier nodes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,11 +48,10 @@ impl Graph {
     /// Checks that a run has one buffer of the right length for each input, and every scalar.
     pub fn check_arguments(
         &self,
-        inputs: &[std::sync::Arc<dyn Buffer>],
+        lengths: impl Iterator<Item = usize>,
         scalars: &[f32],
     ) -> Result<(), Error> {
         let wanted = self.nodes.iter().filter(|node| matches!(node.operation, Operation::Input(_)));
-        let lengths = inputs.iter().map(|input| input.elements());
         let scalar_count = self.nodes.iter().filter(|node| node.operation == Operation::Scalar).count();
         if wanted.map(|node| node.signature.elements()).eq(lengths) && scalar_count == scalars.len() {
             Ok(())

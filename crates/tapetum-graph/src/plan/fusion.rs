@@ -197,7 +197,7 @@ impl Planner<'_> {
         let inputs = node.inputs.iter().enumerate().map(|(operand, &input)| {
             let storages: &[Storage] = match (&operation, operand) {
                 (Uniform(_), _) => &[Storage::U8],
-                (Convolution { .. } | TransposedConvolution { .. }, 1) => &[Storage::F32],
+                (Convolution { .. } | TransposedConvolution { .. } | MatrixProduct, 1) => &[Storage::F32],
                 _ if listed => &[Storage::F32],
                 _ => &[Storage::F32, Storage::Bf16],
             };

@@ -63,7 +63,7 @@ pub enum Place {
 
 /// An operation that is not element-wise, with its inputs in memory.
 ///
-/// Each input is dense, but for a product's right side. Weights, indices and the inputs of
+/// Each input is dense, but for a product's right side. That side, weights and the inputs of
 /// `Gather` and `ScatterAdd` are `f32`, a key is bytes, and the rest are `f32` or `bf16`.
 #[derive(Clone, Debug)]
 pub struct Call {

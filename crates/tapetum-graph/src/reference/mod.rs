@@ -87,7 +87,7 @@ impl Backend for Reference {
         scalars: &[f32],
     ) -> Result<Vec<Arc<dyn Buffer>>, Error> {
         graph.validate()?;
-        graph.check_arguments(inputs, scalars)?;
+        graph.check_arguments(inputs.iter().map(|input| input.elements()), scalars)?;
         let (mut inputs, mut scalars) = (inputs.iter(), scalars.iter());
         let mut arrays: Vec<Array> = Vec::new();
         for node in &graph.nodes {

@@ -1,0 +1,97 @@
+//! Drives the kernels that work on each channel by itself: pools and depthwise convolutions.
+
+use std::ops::Range;
+
+use tapetum_graph::{Error, Window};
+
+use crate::context::{Context, run_at};
+use crate::fused::{Program, Rows};
+use crate::simd::LANES;
+
+/// The channels that a band holds at most.
+const CHUNK: usize = 64;
+
+/// The size of a batch of images, which memory holds channels last.
+#[derive(Clone, Copy, Debug)]
+pub struct Images {
+    pub batch: usize,
+    pub channels: usize,
+    pub height: usize,
+    pub width: usize,
+}
+
+impl Images {
+    pub fn new(shape: &[usize]) -> Self {
+        Self { batch: shape[0], channels: shape[1], height: shape[2], width: shape[3] }
+    }
+
+    pub fn pixels(&self) -> usize {
+        self.batch * self.height * self.width
+    }
+
+    /// The number of a pixel in the batch.
+    #[inline(always)]
+    pub fn pixel(&self, image: usize, y: usize, x: usize) -> usize {
+        (image * self.height + y) * self.width + x
+    }
+}
+
+/// For each position along one axis of a result, the taps that feed it and the positions they read.
+pub type Reach = Vec<Vec<(usize, usize)>>;
+
+/// The vertical and horizontal reach of a window from `image` to `output`, or back if `transposed`.
+pub fn reach(window: &Window, image: Images, output: Images, transposed: bool) -> [Reach; 2] {
+    [(0, image.height, output.height), (1, image.width, output.width)].map(|(axis, size, outputs)| {
+        let mut reach = vec![Vec::new(); if transposed { size } else { outputs }];
+        for (output, tap) in
+            (0..outputs).flat_map(|output| (0..window.kernel[axis]).map(move |tap| (output, tap)))
+        {
+            match window.source(axis, output, tap, size) {
+                Some(source) if transposed => reach[source].push((tap, output)),
+                Some(source) => reach[output].push((tap, source)),
+                None => {}
+            }
+        }
+        reach
+    })
+}
+
+/// Some lines of one image's result, for some channels.
+pub struct Band {
+    pub image: usize,
+    pub lines: Range<usize>,
+    pub channels: Range<usize>,
+    /// Where the band goes, pixel after pixel.
+    pub target: *mut f32,
+    /// The distance between pixels, a whole number of vectors.
+    pub stride: usize,
+}
+
+/// Has `fill` compute every band of `result`, and runs `program` on each while it is in the cache.
+pub unsafe fn run(
+    context: &mut Context,
+    result: Images,
+    program: &Program,
+    fill: impl Fn(&Band) + Sync,
+) -> Result<(), Error> {
+    // An even number of lines, so that few windows of stride 2 straddle two bands.
+    let lines = (512 / result.width).next_multiple_of(2).max(4).min(result.height);
+    let (bands, chunks) = (result.height.div_ceil(lines), result.channels.div_ceil(CHUNK));
+    let running = program.start(context.frame, &mut context.common.partials, result.batch * bands)?;
+    let grain = (1 << 13) / (lines * result.width * result.channels.min(CHUNK));
+    context.team.run_items(result.batch * bands * chunks, grain, |item, worker| {
+        let (part, channels) = (item / chunks, run_at(result.channels, CHUNK, item % chunks));
+        let (image, lines) = (part / bands, run_at(result.height, lines, part % bands));
+        let (count, stride) = (lines.len() * result.width, channels.len().next_multiple_of(LANES));
+        let rows = Rows::Run { start: result.pixel(image, lines.start, 0), count };
+        let band =
+            Band { image, lines, channels, target: worker.sums.floats(count * stride + 2 * LANES), stride };
+        fill(&band);
+        let mut pass = running.pass(&mut worker.registers);
+        pass.begin(band.channels);
+        pass.consume(rows, band.target, stride);
+        pass.finish(part);
+    });
+    running.finish(context.team);
+    Ok(())
+}

@@ -1,0 +1,260 @@
+//! Any convolution as a product of gathered patches and weights.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tapetum_graph::plan::{Slot, View};
+use tapetum_graph::{Error, Precision, Window};
+
+use super::patches::{Gather, Grid};
+use super::{Convolution, Geometry};
+use crate::context::{Context, Frame, Operand, Worker, run_at, runs};
+use crate::executable::{Kernel, Target};
+use crate::fused::{Program, Rows, Running};
+use crate::product::{
+    self, Blocked, CHUNK_PANELS, Encoded, Format, Left, MOST_ROWS, Matrix, Product, Weights,
+};
+use crate::simd::{LANES, vectorized, with_float};
+
+const CHUNK: usize = CHUNK_PANELS * LANES;
+
+/// Rows whose results stay in the first-level cache on their way to the program.
+const STRIP: usize = 48;
+
+/// Rows of one grid, against one matrix for each group.
+struct Block {
+    grid: usize,
+    rows: Range<usize>,
+    first_matrix: usize,
+}
+
+pub struct Direct {
+    input: Operand,
+    groups: usize,
+    grids: Vec<(Grid, Gather)>,
+    blocks: Vec<Block>,
+    weights: Arc<Weights>,
+    program: Program,
+}
+
+/// Few enough rows to stay in the second-level cache and to make work for many threads, and enough
+/// to repay reading the weights.
+fn block_rows(format: Format, depth: usize, columns: usize, rows: usize) -> usize {
+    let fitting = (40 << 10) / format.row_size(depth);
+    let worthwhile = (1 << 18) / (depth.max(LANES) * columns.next_multiple_of(LANES));
+    fitting.min((rows / 64).max(worthwhile).max(STRIP)).clamp(24, 768) / 6 * 6
+}
+
+impl Direct {
+    pub fn new(
+        Convolution { geometry, transposed, input, weights, program }: Convolution,
+        target: Target,
+    ) -> Self {
+        let (grids, groups) = (Grid::all(&geometry, transposed), geometry.groups);
+        let matrix =
+            |grid: &Grid, group| geometry.matrix(group, grid.taps.iter().map(|&(tap, _)| tap), transposed);
+        let matrices: Vec<_> =
+            grids.iter().flat_map(|grid| (0..groups).map(|group| matrix(grid, group))).collect();
+        let (depth, columns) = (grids.iter().map(Grid::depth).max().unwrap_or(0), matrices[0].columns);
+        // Results of one pixel are logits or the like, which stay in full precision.
+        let result = geometry.ends(transposed).1;
+        let target = if result.height * result.width > 1 {
+            target
+        } else {
+            Target { precision: Precision::F32, ..target }
+        };
+        let format = Format::for_plain(target, depth, columns);
+        let size = block_rows(format, depth, columns, grids[0].rows());
+        let mut blocks = Vec::new();
+        for (index, grid) in grids.iter().enumerate() {
+            blocks.extend(runs(0..grid.rows(), size).map(|rows| Block {
+                grid: index,
+                rows,
+                first_matrix: index * groups,
+            }));
+        }
+        // Interleaved grids then pass over the same memory together.
+        blocks.sort_by_key(|block| block.rows.start);
+        let weights = Weights { operand: weights, format, transformed: false, matrices };
+        Self::assemble(input, groups, grids, blocks, weights, program)
+    }
+
+    pub fn matrix_product(
+        left: &View,
+        right: &View,
+        program: Program,
+        slots: &[Slot],
+        target: Target,
+    ) -> Self {
+        let last = right.shape.len() - 1;
+        let (depth, columns, count) =
+            (right.shape[last - 1], right.shape[last], if last == 2 { right.shape[0] } else { 1 });
+        let rows = left.shape.iter().product::<usize>() / depth;
+        let geometry = Geometry::new(Window::new(1), 1, &[1, depth, 1, rows], &[1, columns, 1, rows]);
+        let target =
+            if left.shape.len() > 2 { target } else { Target { precision: Precision::F32, ..target } };
+        let format = Format::for_plain(target, depth, columns);
+        let (size, each) = (block_rows(format, depth, columns, rows), rows / count);
+        let (mut blocks, mut matrices) = (Vec::new(), Vec::new());
+        for index in 0..count {
+            let (channel_stride, column_stride) = (right.strides[last - 1], right.strides[last]);
+            matrices.push(Matrix {
+                taps: vec![index * right.strides[0]],
+                channels: depth,
+                channel_stride,
+                columns,
+                column_stride,
+            });
+            blocks.extend(runs(index * each..(index + 1) * each, size).map(|rows| Block {
+                grid: 0,
+                rows,
+                first_matrix: index,
+            }));
+        }
+        let weights = Weights { operand: Operand::new(right, slots), format, transformed: false, matrices };
+        Self::assemble(Operand::new(left, slots), 1, Grid::all(&geometry, false), blocks, weights, program)
+    }
+
+    fn assemble(
+        input: Operand,
+        groups: usize,
+        grids: Vec<Grid>,
+        blocks: Vec<Block>,
+        weights: Weights,
+        program: Program,
+    ) -> Self {
+        let with_gather = |grid: Grid| {
+            let gather = grid.plan_gather(0..grid.depth());
+            (grid, gather)
+        };
+        Self {
+            input,
+            groups,
+            grids: grids.into_iter().map(with_gather).collect(),
+            blocks,
+            weights: weights.into(),
+            program,
+        }
+    }
+}
+
+impl Kernel for Direct {
+    unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
+        let (weights, _kept) = self.weights.prepare(context)?;
+        let running = self.program.start(context.frame, &mut context.common.partials, self.blocks.len())?;
+        product::run_blocks(
+            context,
+            &Work { kernel: self, frame: context.frame, weights: &weights, running },
+        )?;
+        running.finish(context.team);
+        Ok(())
+    }
+
+    fn method(&self) -> String {
+        self.weights.format.describe("direct")
+    }
+}
+
+/// Its blocks are the kernel's, once for each group.
+struct Work<'a> {
+    kernel: &'a Direct,
+    frame: Frame<'a>,
+    weights: &'a [Encoded],
+    running: Running<'a>,
+}
+
+impl Work<'_> {
+    /// The kernel's block and the group.
+    fn locate(&self, index: usize) -> (&Block, usize) {
+        (&self.kernel.blocks[index / self.kernel.groups], index % self.kernel.groups)
+    }
+
+    fn columns(&self) -> usize {
+        self.kernel.weights.matrices[0].columns
+    }
+}
+
+impl Blocked for Work<'_> {
+    fn blocks(&self) -> usize {
+        self.kernel.blocks.len() * self.kernel.groups
+    }
+
+    fn chunks(&self) -> usize {
+        self.columns().div_ceil(CHUNK)
+    }
+
+    fn rows(&self, index: usize) -> usize {
+        self.locate(index).0.rows.len()
+    }
+
+    fn block_size(&self) -> usize {
+        let depth = self.kernel.grids.iter().map(|(grid, _)| grid.depth()).max().unwrap_or(0);
+        self.rows(0) * self.kernel.weights.format.row_size(depth)
+    }
+
+    unsafe fn encode(&self, index: usize, rows: Range<usize>, encoded: *mut f32, worker: &mut Worker) {
+        let (Direct { input, groups, .. }, (block, group)) = (self.kernel, self.locate(index));
+        let ((grid, gather), format, level) =
+            (&self.kernel.grids[block.grid], self.kernel.weights.format, self.frame.level);
+        let (depth, balance) = (grid.depth(), self.weights[block.first_matrix + group].balance.at(0));
+        let (stride, row_size) = (depth.next_multiple_of(LANES) + LANES, format.row_size(depth));
+        let at_once = (4096 / stride).clamp(1, MOST_ROWS);
+        let staging = worker.staging.floats(at_once * stride);
+        let mut pairs = [(staging, encoded); MOST_ROWS];
+        for rows in runs(rows, at_once).filter(|_| depth > 0) {
+            let pixels = block.rows.start + rows.start..block.rows.start + rows.end;
+            with_float!(input.storage, E => {
+                let input = self.frame.address::<E>(*input).at(group * grid.input.channels / groups);
+                vectorized!(level, simd => grid.gather(simd, gather, input, pixels, staging, stride));
+            });
+            for (index, row) in rows.clone().enumerate() {
+                pairs[index] = (staging.add(index * stride), encoded.add(row * row_size));
+            }
+            product::encode_rows(level, format, &pairs[..rows.len()], depth, balance);
+        }
+    }
+
+    unsafe fn multiply(&self, index: usize, chunk: usize, encoded: *const f32, worker: &mut Worker) {
+        let (block, group) = self.locate(index);
+        let (grid, format) = (&self.kernel.grids[block.grid].0, self.kernel.weights.format);
+        let (weights, depth) = (&self.weights[block.first_matrix + group], grid.depth());
+        let (columns, row_size) = (run_at(self.columns(), CHUNK, chunk), format.row_size(depth));
+        let panels = columns.len().div_ceil(LANES);
+        let sums = worker.sums.floats((STRIP + 1) * CHUNK);
+        let mut pass = self.running.pass(&mut worker.registers);
+        pass.begin(group * self.columns() + columns.start..group * self.columns() + columns.end);
+        let mut list = [0; STRIP];
+        for strip in runs(0..block.rows.len(), STRIP) {
+            let (start, count) = (block.rows.start + strip.start, strip.len());
+            let rows = match grid.result_pixels(start..start + count) {
+                None => Rows::Run { start, count },
+                Some(pixels) => {
+                    list.iter_mut().zip(pixels).for_each(|(entry, pixel)| *entry = pixel);
+                    Rows::List(&list[..count])
+                }
+            };
+            pass.prefetch(rows);
+            let next_chunk = if strip.end == block.rows.len() { (chunk + 1) % self.chunks() } else { chunk };
+            let product = Product {
+                format,
+                depth,
+                left: Left::rows(encoded.add(strip.start * row_size), row_size, count),
+                right: weights.panel(0, chunk * CHUNK_PANELS),
+                panel_size: weights.panel_size,
+                panels,
+                next_right: weights.panel(0, next_chunk * CHUNK_PANELS),
+                sums,
+                sums_stride: panels * LANES,
+                accumulate: false,
+            };
+            // With a stride beyond its kernel, a transposed convolution has grids that no tap reaches.
+            if depth > 0 {
+                product.run(self.frame.level)
+            } else {
+                sums.write_bytes(0, count * panels * LANES)
+            }
+            pass.consume(rows, sums, panels * LANES);
+        }
+        pass.finish(index / self.kernel.groups);
+    }
+}

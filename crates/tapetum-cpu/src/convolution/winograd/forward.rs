@@ -1,0 +1,239 @@
+//! The forward pass and, with the weights flipped, the image's gradient.
+//!
+//! A block of tiles goes through transform, products, inverse and the fused program while it is in
+//! the cache.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use tapetum_graph::Error;
+
+use super::POSITIONS;
+use super::tiles::{self, Block, Tile};
+use super::transforms::{Input, Output, Transform};
+use crate::bands::Images;
+use crate::context::{Context, Frame, Operand, Worker, run_at};
+use crate::convolution::Convolution;
+use crate::executable::{Kernel, Target};
+use crate::fused::{Program, Rows, Running};
+use crate::product::{self, Blocked, CHUNK_PANELS, Encoded, Format, Left, Product, Weights};
+use crate::simd::*;
+
+const CHUNK: usize = CHUNK_PANELS * LANES;
+
+pub struct Forward {
+    input: Operand,
+    images: Images,
+    result: Images,
+    padding: [usize; 2],
+    blocks: Vec<Block>,
+    /// A pixel of padding, and the sums of a position that a tile lacks.
+    zeros: Vec<f32>,
+    weights: Arc<Weights>,
+    program: Program,
+}
+
+impl Forward {
+    pub fn new(
+        Convolution { geometry, transposed, input, weights, program }: Convolution,
+        target: Target,
+    ) -> Self {
+        let (images, result) = geometry.ends(transposed);
+        let matrix = geometry.matrix(0, (0..9).map(|tap| if transposed { 8 - tap } else { tap }), transposed);
+        let format = Format::for_transformed(target);
+        // Large weights come from far away, so more tiles should share each trip.
+        let most = if images.channels * result.channels > 64 * 64 {
+            crate::tune("TB", 48)
+        } else {
+            crate::tune("TA", 24)
+        };
+        Self {
+            input,
+            images,
+            result,
+            padding: geometry.window.padding.map(|padding| if transposed { 2 - padding } else { padding }),
+            blocks: tiles::blocks(&result, most),
+            zeros: vec![0.0; images.channels.next_multiple_of(CHUNK)],
+            weights: Arc::new(Weights {
+                operand: weights,
+                format,
+                transformed: true,
+                matrices: vec![matrix],
+            }),
+            program,
+        }
+    }
+}
+
+impl Kernel for Forward {
+    unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
+        let (weights, _kept) = self.weights.prepare(context)?;
+        let running = self.program.start(context.frame, &mut context.common.partials, self.blocks.len())?;
+        let row_size = self.weights.format.row_size(self.images.channels);
+        product::run_blocks(
+            context,
+            &Work { kernel: self, frame: context.frame, weights: weights[0], running, row_size },
+        )?;
+        running.finish(context.team);
+        Ok(())
+    }
+
+    fn method(&self) -> String {
+        self.weights.format.describe("Winograd")
+    }
+}
+
+struct Work<'a> {
+    kernel: &'a Forward,
+    frame: Frame<'a>,
+    weights: Encoded,
+    running: Running<'a>,
+    row_size: usize,
+}
+
+impl Blocked for Work<'_> {
+    fn blocks(&self) -> usize {
+        self.kernel.blocks.len()
+    }
+
+    fn chunks(&self) -> usize {
+        self.kernel.result.channels.div_ceil(CHUNK)
+    }
+
+    fn rows(&self, block: usize) -> usize {
+        self.kernel.blocks[block].tiles.len()
+    }
+
+    fn block_size(&self) -> usize {
+        POSITIONS * self.rows(0) * self.row_size
+    }
+
+    unsafe fn encode(&self, block: usize, tiles: Range<usize>, encoded: *mut f32, worker: &mut Worker) {
+        let Forward { input, images, padding, zeros, weights, blocks, .. } = self.kernel;
+        let (block, level) = (&blocks[block], self.frame.level);
+        let stride = images.channels.next_multiple_of(LANES) + LANES;
+        let staging = worker.staging.floats(POSITIONS * stride);
+        for tile in &block.tiles[tiles] {
+            with_float!(input.storage, E => {
+                let patch = tile.patch(self.frame.address::<E>(*input).at(0), images, *padding, zeros.as_ptr().cast());
+                vectorized!(level, simd => transform_input(simd, &patch, images.channels, staging, stride));
+            });
+            let (mut rows, mut count) = ([(staging, encoded); POSITIONS], 0);
+            for position in 0..POSITIONS {
+                if let Some(rank) = tile.rank(position) {
+                    rows[count] = (
+                        staging.add(position * stride),
+                        encoded.add((block.starts[position] + rank) * self.row_size),
+                    );
+                    count += 1;
+                }
+            }
+            product::encode_rows(
+                level,
+                weights.format,
+                &rows[..count],
+                images.channels,
+                self.weights.balance.at(0),
+            );
+        }
+    }
+
+    unsafe fn multiply(&self, index: usize, chunk: usize, encoded: *const f32, worker: &mut Worker) {
+        let Forward { images, result, zeros, weights, blocks, .. } = self.kernel;
+        let (block, level, columns) =
+            (&blocks[index], self.frame.level, run_at(result.channels, CHUNK, chunk));
+        let width = columns.len().next_multiple_of(LANES);
+        // The spare vector puts a tile's positions in different cache sets.
+        let sums = worker.sums.floats(block.starts[POSITIONS] * width + POSITIONS * LANES);
+        let sums_at = |position: usize| sums.add(block.starts[position] * width + position * LANES);
+        for position in 0..POSITIONS {
+            let next = if position + 1 < POSITIONS {
+                (position + 1, chunk)
+            } else {
+                (0, (chunk + 1) % self.chunks())
+            };
+            let product = Product {
+                format: weights.format,
+                depth: images.channels,
+                left: Left::rows(
+                    encoded.add(block.starts[position] * self.row_size),
+                    self.row_size,
+                    block.count(position),
+                ),
+                right: self.weights.panel(position, chunk * CHUNK_PANELS),
+                panel_size: self.weights.panel_size,
+                panels: width / LANES,
+                next_right: self.weights.panel(next.0, next.1 * CHUNK_PANELS),
+                sums: sums_at(position),
+                sums_stride: width,
+                accumulate: false,
+            };
+            product.run(level);
+        }
+        let staging = worker.staging.floats(17 * CHUNK);
+        let mut pass = self.running.pass(&mut worker.registers);
+        pass.begin(columns);
+        let (mut pixels, mut next_pixels) = ([0; 16], [0; 16]);
+        for (number, tile) in block.tiles.iter().enumerate() {
+            if let Some(next) = block.tiles.get(number + 2) {
+                pass.prefetch(list_pixels(next, result, &mut next_pixels));
+            }
+            let mut sources = [zeros.as_ptr(); POSITIONS];
+            for (position, source) in sources.iter_mut().enumerate() {
+                if let Some(rank) = tile.rank(position) {
+                    *source = sums_at(position).add(rank * width);
+                }
+            }
+            vectorized!(level, simd => transform_output(simd, &sources, tile.size, staging, width));
+            pass.consume(list_pixels(tile, result, &mut pixels), staging, width);
+        }
+        pass.finish(index);
+    }
+}
+
+fn list_pixels<'a>(tile: &Tile, result: &Images, list: &'a mut [usize; 16]) -> Rows<'a> {
+    let [height, width] = tile.size;
+    for y in 0..height {
+        (0..width).for_each(|x| list[y * width + x] = tile.pixel(result, y, x));
+    }
+    Rows::List(&list[..height * width])
+}
+
+#[inline(always)]
+unsafe fn transform_input<S: Simd, E: Element>(
+    simd: S,
+    patch: &[[*const E; 6]; 6],
+    channels: usize,
+    target: *mut f32,
+    stride: usize,
+) {
+    for channel in starts(channels) {
+        Input::square(
+            simd,
+            #[inline(always)]
+            |row, column| load(simd, patch[row][column].add(channel)),
+            #[inline(always)]
+            |row, column, values| store(values, target.add((row * 6 + column) * stride + channel)),
+        );
+    }
+}
+
+#[inline(always)]
+unsafe fn transform_output<S: Simd>(
+    simd: S,
+    sources: &[*const f32; POSITIONS],
+    size: [usize; 2],
+    target: *mut f32,
+    width: usize,
+) {
+    for channel in starts(width) {
+        Output::square(
+            simd,
+            #[inline(always)]
+            |row, column| load(simd, sources[row * 6 + column].add(channel)),
+            // A pixel that a narrow tile lacks lands where the next row then overwrites it.
+            #[inline(always)]
+            |row, column, values| store(values, target.add((row * size[1] + column) * width + channel)),
+        );
+    }
+}

@@ -1,0 +1,153 @@
+//! Element-wise programs with reductions.
+//!
+//! A step's elements are seen as rows and columns. The program runs on one small block at a time,
+//! each instruction a vector loop between registers that stay in the first-level cache. A
+//! convolution or pool hands its results over in the same blocks, before they reach memory.
+
+mod access;
+mod arithmetic;
+mod compile;
+mod pass;
+mod reduce;
+
+use access::Access;
+pub use access::Rows;
+use reduce::Partials;
+use tapetum_graph::{Binary, DataType, Error, Reduction, Unary};
+
+use crate::context::{Context, Frame, Operand, Team, run_at};
+use crate::executable::Kernel;
+use crate::memory::Scratch;
+
+/// The elements of a register, and so the most columns that a pass can take.
+pub const BLOCK: usize = 512;
+
+/// Elements that make a task worth handing to another thread.
+const GRAIN: usize = 1 << 14;
+
+/// Where a value of the program is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Register {
+    /// The block that the source has handed over.
+    Source,
+    Block(usize),
+    /// One number, repeated for a turn of the loops.
+    Scalar(usize),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Function {
+    Cast(DataType),
+    Unary(Unary),
+    Binary(Binary),
+    MultiplyAdd,
+    Select,
+}
+
+#[derive(Debug)]
+enum Code {
+    Load {
+        access: Access,
+        to: usize,
+    },
+    /// Also leaves the value in `rounded`, as it was stored.
+    Store {
+        from: Register,
+        access: Access,
+        rounded: Option<usize>,
+    },
+    Apply {
+        function: Function,
+        operands: [Register; 3],
+        to: usize,
+    },
+    /// Feeds the reduction of this number.
+    Reduce {
+        from: Register,
+        reduction: usize,
+    },
+}
+
+#[derive(Debug)]
+struct Reducer {
+    reduction: Reduction,
+    result: Operand,
+    /// The first of its registers.
+    registers: usize,
+}
+
+/// Where a scalar register gets its number.
+#[derive(Clone, Copy, Debug)]
+enum Number {
+    Host(usize),
+    Memory(Operand),
+}
+
+#[derive(Debug)]
+pub struct Program {
+    rows: usize,
+    columns: usize,
+    /// The rows fall into this many equal sets, each reduced by itself.
+    sets: usize,
+    /// Whether reductions take in the columns too.
+    across: bool,
+    numbers: Vec<Number>,
+    /// Loads that are the same in every row, and so run once for a range of columns.
+    preamble: Vec<Code>,
+    body: Vec<Code>,
+    reducers: Vec<Reducer>,
+    registers: usize,
+}
+
+/// A program that is running, with the place for its partial reductions.
+#[derive(Clone, Copy)]
+pub struct Running<'a> {
+    program: &'a Program,
+    frame: Frame<'a>,
+    partials: Partials,
+}
+
+impl Program {
+    /// Prepares to reduce each set of rows in `parts`. Every part must be
+    /// [finished](Pass::finish) once for every column.
+    pub fn start<'a>(
+        &'a self,
+        frame: Frame<'a>,
+        memory: &mut Scratch,
+        parts: usize,
+    ) -> Result<Running<'a>, Error> {
+        Ok(Running { program: self, frame, partials: Partials::new(self, memory, parts)? })
+    }
+}
+
+impl Running<'_> {
+    /// Combines the parts of each reduction.
+    pub unsafe fn finish(self, team: &mut Team) {
+        self.partials.combine(self.program, self.frame, team);
+    }
+}
+
+impl Kernel for Program {
+    unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
+        let (width, chunks) = (self.columns.min(BLOCK), self.columns.div_ceil(BLOCK));
+        let sets = if self.across { 1 } else { self.sets };
+        let set_rows = self.rows / sets;
+        let part_rows = (GRAIN / width).max(set_rows / 512).next_multiple_of(BLOCK / width).min(set_rows);
+        let parts = set_rows.div_ceil(part_rows);
+        let reduced_parts = if self.across { self.rows / self.sets * chunks } else { parts };
+        let running = self.start(context.frame, &mut context.common.partials, reduced_parts)?;
+        let (units, grain) = (sets * parts * chunks, GRAIN.div_ceil(part_rows * width));
+        context.team.run(units.div_ceil(grain), |task, worker| {
+            let mut pass = running.pass(&mut worker.registers);
+            for unit in run_at(units, grain, task) {
+                let (part, chunk) = (unit / chunks, unit % chunks);
+                let rows = run_at(set_rows, part_rows, part % parts);
+                pass.begin(run_at(self.columns, BLOCK, chunk));
+                pass.run(Rows::Run { start: part / parts * set_rows + rows.start, count: rows.len() });
+                pass.finish(part);
+            }
+        });
+        running.finish(context.team);
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! One thread's way through some rows and columns of a program.
+
+use std::ops::Range;
+
+use tapetum_graph::Storage;
+
+use super::arithmetic::{self, Stream, TURN};
+use super::reduce::Accumulator;
+use super::{BLOCK, Code, Number, Register, Rows, Running};
+use crate::context::runs;
+use crate::memory::Scratch;
+use crate::simd::{Bf16, Element, LANES, Simd, vectorized};
+
+/// The distance between registers: a block, and room for loops to run past it.
+pub const REGISTER: usize = BLOCK + TURN + LANES;
+
+/// How many blocks ahead a pass over consecutive rows asks for memory.
+const LOOK_AHEAD: usize = 4;
+
+macro_rules! with_element {
+    ($storage:expr, $element:ident => $body:expr) => {
+        match $storage {
+            Storage::F32 => with_element!(@ $element = f32, $body),
+            Storage::Bf16 => with_element!(@ $element = Bf16, $body),
+            Storage::U8 => with_element!(@ $element = u8, $body),
+        }
+    };
+    (@ $element:ident = $type:ty, $body:expr) => {{
+        type $element = $type;
+        $body
+    }};
+}
+
+pub struct Pass<'a> {
+    running: Running<'a>,
+    blocks: *mut f32,
+    scalars: *mut f32,
+    columns: Range<usize>,
+    block_rows: usize,
+    /// The rows since `begin`.
+    rows_seen: usize,
+}
+
+impl<'a> Running<'a> {
+    pub unsafe fn pass(self, memory: &mut Scratch) -> Pass<'a> {
+        let program = self.program;
+        let blocks = memory.floats(program.registers * REGISTER + program.numbers.len() * TURN);
+        let scalars = blocks.add(program.registers * REGISTER);
+        for (index, number) in program.numbers.iter().enumerate() {
+            let value = match *number {
+                Number::Host(index) => self.frame.scalars[index],
+                Number::Memory(at) => {
+                    with_element!(at.storage, E => (*self.frame.address::<E>(at).at(0)).to_f32())
+                }
+            };
+            scalars.add(index * TURN).cast::<[f32; TURN]>().write([value; TURN]);
+        }
+        Pass { running: self, blocks, scalars, columns: 0..0, block_rows: 0, rows_seen: 0 }
+    }
+}
+
+impl Pass<'_> {
+    /// Starts on at most `BLOCK` columns.
+    pub unsafe fn begin(&mut self, columns: Range<usize>) {
+        let program = self.running.program;
+        self.block_rows = (BLOCK / columns.len()).min(program.rows);
+        (self.columns, self.rows_seen) = (columns, 0);
+        if !program.preamble.is_empty() {
+            self.execute(&program.preamble, Rows::Run { start: 0, count: self.block_rows }, std::ptr::null());
+        }
+    }
+
+    /// Runs a program that has no source.
+    pub(super) unsafe fn run(&mut self, rows: Rows) {
+        for block in runs(0..rows.count(), self.block_rows) {
+            if self.running.program.rows == 1 {
+                let ahead = self.columns.start + LOOK_AHEAD * BLOCK;
+                self.prefetch_columns(rows, &(ahead..ahead + BLOCK));
+            } else {
+                let ahead = LOOK_AHEAD * self.block_rows;
+                self.prefetch(rows.part(block.start + ahead..block.end + ahead));
+            }
+            self.run_block(rows.part(block), std::ptr::null());
+        }
+    }
+
+    /// Runs the program on a source's results, which lie `stride` apart and may be overwritten.
+    /// `TURN` more floats after them must be readable.
+    pub unsafe fn consume(&mut self, rows: Rows, source: *mut f32, stride: usize) {
+        let width = self.columns.len();
+        if stride != width {
+            (1..rows.count())
+                .for_each(|row| source.add(row * width).copy_from(source.add(row * stride), width));
+        }
+        for block in runs(0..rows.count(), self.block_rows) {
+            self.run_block(rows.part(block.clone()), source.add(block.start * width));
+        }
+    }
+
+    /// Asks for the memory that these rows will touch.
+    pub fn prefetch(&self, rows: Rows) {
+        self.prefetch_columns(rows, &self.columns);
+    }
+
+    fn prefetch_columns(&self, rows: Rows, columns: &Range<usize>) {
+        for code in &self.running.program.body {
+            if let Code::Load { access, .. } | Code::Store { access, .. } = code {
+                access.prefetch(self.running.frame.address(access.operand).at(0), rows, columns);
+            }
+        }
+    }
+
+    /// Records the reductions since `begin` as one part. Parts are counted through all sets.
+    pub unsafe fn finish(&mut self, part: usize) {
+        let Running { program, frame, partials } = self.running;
+        for index in (0..program.reducers.len()).filter(|_| !program.across) {
+            let (accumulator, target) =
+                (self.accumulator(index), partials.part(index, part, self.columns.start));
+            vectorized!(frame.level, simd => accumulator.finish(simd, target));
+        }
+    }
+
+    unsafe fn run_block(&mut self, rows: Rows, source: *const f32) {
+        self.execute(&self.running.program.body, rows, source);
+        self.rows_seen += rows.count();
+    }
+
+    #[inline(never)]
+    unsafe fn execute(&self, codes: &[Code], rows: Rows, source: *const f32) {
+        vectorized!(self.running.frame.level, simd => self.interpret(simd, codes, rows, source));
+    }
+
+    #[inline(always)]
+    unsafe fn interpret<S: Simd>(&self, simd: S, codes: &[Code], rows: Rows, source: *const f32) {
+        let Running { program, frame, partials } = &self.running;
+        let (columns, count) = (&self.columns.clone(), rows.count() * self.columns.len());
+        for code in codes {
+            match *code {
+                Code::Load { ref access, to } => with_element!(access.operand.storage, E => {
+                    access.load(simd, frame.address::<E>(access.operand).at(0), rows, columns, self.block(to));
+                }),
+                Code::Store { from, ref access, rounded } => with_element!(access.operand.storage, E => {
+                    let (from, rounded) = (self.stream(from, source).0, rounded.map(|to| self.block(to)));
+                    access.store(simd, frame.address::<E>(access.operand).at(0), rows, columns, from, rounded);
+                }),
+                Code::Apply { function, operands: [x, y, z], to } => {
+                    let operands = [self.stream(x, source), self.stream(y, source), self.stream(z, source)];
+                    arithmetic::apply(simd, function, operands, self.block(to), count);
+                }
+                Code::Reduce { from, reduction } if program.across => {
+                    let (from, chunks) = (self.stream(from, source).0, program.columns.div_ceil(BLOCK));
+                    for row in 0..rows.count() {
+                        let target =
+                            partials.part(reduction, rows.get(row) * chunks + columns.start / BLOCK, 0);
+                        self.accumulator(reduction).across(simd, from.add(row * columns.len()), target);
+                    }
+                }
+                Code::Reduce { from, reduction } => {
+                    self.accumulator(reduction).add(simd, self.stream(from, source).0, count)
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn block(&self, register: usize) -> *mut f32 {
+        self.blocks.wrapping_add(register * REGISTER)
+    }
+
+    #[inline(always)]
+    fn stream(&self, register: Register, source: *const f32) -> Stream {
+        match register {
+            Register::Source => (source, TURN),
+            Register::Block(register) => (self.block(register), TURN),
+            Register::Scalar(index) => (self.scalars.wrapping_add(index * TURN), 0),
+        }
+    }
+
+    #[inline(always)]
+    fn accumulator(&self, index: usize) -> Accumulator {
+        let reducer = &self.running.program.reducers[index];
+        Accumulator {
+            reduction: reducer.reduction,
+            registers: self.block(reducer.registers),
+            width: self.columns.len(),
+            block_rows: self.block_rows,
+            rows_seen: self.rows_seen,
+        }
+    }
+}

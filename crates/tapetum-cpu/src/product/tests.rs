@@ -1,0 +1,80 @@
+//! Runs every format and tile shape on this processor, also those that it would not choose.
+
+use tapetum_graph::random;
+
+use super::{Format, Left, Product, encode_columns, encode_rows};
+use crate::InstructionSet;
+use crate::simd::{LANES, vectorized};
+
+fn values(seed: u8, count: usize) -> Vec<f32> {
+    (0..count).map(|index| random::uniform([seed; 8], index) - 0.5).collect()
+}
+
+/// The largest error of a product, over the root of its depth.
+fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]: [usize; 3]) -> f32 {
+    let (level, columns, stride) =
+        (set.level().unwrap(), panels * LANES, depth.next_multiple_of(LANES) + LANES);
+    let (left, right, balance) = (values(1, rows * stride), values(2, depth * columns), vec![1.0; stride]);
+    let (row_size, panel_size) = (format.row_size(depth), format.panel_size(depth));
+    let [mut encoded_left, mut encoded_right, mut sums] =
+        [rows * row_size, panels * panel_size, rows * columns].map(|size| vec![f32::NAN; size]);
+    let mut staging = left.clone();
+    // SAFETY: each buffer has the size that its layout states.
+    unsafe {
+        let (source, target, panel) =
+            (staging.as_mut_ptr(), encoded_left.as_mut_ptr(), encoded_right.as_mut_ptr());
+        let pairs: Vec<_> =
+            (0..rows).map(|row| (source.add(row * stride), target.add(row * row_size))).collect();
+        encode_rows(level, format, &pairs, depth, balance.as_ptr());
+        for index in 0..panels {
+            encode_columns(
+                level,
+                format,
+                right.as_ptr().add(index * LANES),
+                columns,
+                depth,
+                panel.add(index * panel_size),
+            );
+        }
+        let (left, sums) = (Left::rows(target, row_size, rows), sums.as_mut_ptr());
+        let product = Product {
+            format,
+            depth,
+            left,
+            right: panel,
+            panel_size,
+            panels,
+            next_right: panel,
+            sums,
+            sums_stride: columns,
+            accumulate: false,
+        };
+        vectorized!(level, simd => product.run_on(simd, wide));
+    }
+    let exact = |index: usize| {
+        (0..depth)
+            .map(|k| left[index / columns * stride + k] * right[k * columns + index % columns])
+            .sum::<f32>()
+    };
+    let errors =
+        sums.iter().enumerate().map(|(index, sum)| (sum - exact(index)).abs() / (depth as f32).sqrt());
+    errors.max_by(f32::total_cmp).unwrap()
+}
+
+#[test]
+fn every_format_and_tile_multiplies() {
+    for set in InstructionSet::available() {
+        for (format, tolerance) in [(Format::F32, 1e-6), (Format::I16, 1e-4), (Format::Bf16, 2e-3)] {
+            if (set, format) == (InstructionSet::Avx512, Format::Bf16) {
+                continue;
+            }
+            for case in 0..70 {
+                let sizes = [1 + case % 14, [1, 2, 17, 32, 99][case % 5], 1 + case / 10];
+                for wide in [false, true] {
+                    let error = error(set, format, wide, sizes);
+                    assert!(error < tolerance, "{format:?} {sizes:?} on {set}: {error}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Functions of vectors, good to a few units in the last place. NaN comes through each.
+
+use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E};
+
+use fearless_simd::i32x16;
+
+use super::{Vector, splat};
+use fearless_simd::prelude::*;
+
+/// Evaluates a polynomial whose coefficients start with the constant.
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f32; N]) -> Vector<S> {
+    let mut sum = splat(x.token(), coefficients[N - 1]);
+    for power in (0..N - 1).rev() {
+        sum = sum.mul_add(x, coefficients[power]);
+    }
+    sum
+}
+
+#[inline(always)]
+pub fn maximum<S: Simd>(left: Vector<S>, right: Vector<S>) -> Vector<S> {
+    (left.simd_gt(right) | left.is_nan()).select(left, right)
+}
+
+#[inline(always)]
+pub fn minimum<S: Simd>(left: Vector<S>, right: Vector<S>) -> Vector<S> {
+    (left.simd_lt(right) | left.is_nan()).select(left, right)
+}
+
+#[inline(always)]
+pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
+    // Past these the result is zero or infinite anyway.
+    let x = x.simd_lt(-104.0).select(splat(x.token(), -104.0), x);
+    let x = x.simd_gt(89.0).select(splat(x.token(), 89.0), x);
+    let twos = (x * LOG2_E).round_ties_even();
+    // ln 2 in two parts, the first so short that its product is exact.
+    let rest = twos.mul_add(2.121_944_4e-4, twos.mul_add(-355.0 / 512.0, x));
+    let taylor = [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
+    // Two factors, since one would leave the range of an exponent at either end.
+    let whole = twos.to_int::<i32x16<S>>();
+    let half = whole >> 1;
+    polynomial(rest, taylor) * power_of_two(half) * power_of_two(whole - half)
+}
+
+#[inline(always)]
+fn power_of_two<S: Simd>(exponent: i32x16<S>) -> Vector<S> {
+    ((exponent + 127) << 23).bitcast()
+}
+
+#[inline(always)]
+pub fn sigmoid<S: Simd>(x: Vector<S>) -> Vector<S> {
+    (exp(-x) + 1.0).recip()
+}
+
+#[inline(always)]
+pub fn tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
+    // Near zero the closed form cancels, so the Taylor series takes over.
+    let near = x * polynomial(x * x, [1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0, 62.0 / 2835.0]);
+    x.abs().simd_lt(0.3).select(near, sigmoid(x * 2.0).mul_add(2.0, -1.0))
+}
+
+#[inline(always)]
+pub fn erf<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let taylor = [1.0, -1.0 / 3.0, 0.1, -1.0 / 42.0, 1.0 / 216.0, -1.0 / 1320.0];
+    let near = x * FRAC_2_SQRT_PI * polynomial(x * x, taylor);
+    // Abramowitz and Stegun, formula 7.1.26, whose absolute error is under 1.5e-7.
+    let t = x.abs().mul_add(0.327_591_1, 1.0).recip();
+    let tail = t * polynomial(t, [0.254_829_6, -0.284_496_72, 1.421_413_8, -1.453_152_1, 1.061_405_4]);
+    x.abs().simd_lt(0.5).select(near, (-tail).mul_add(exp(-x * x), 1.0).copysign(x))
+}
