@@ -89,9 +89,9 @@ impl Tensor {
         self * self
     }
 
-    /// Each element, moved into the range from `low` to `high`.
+    /// Each element, moved into the range from `low` to `high`. The bounds have no gradient.
     pub fn clamp(&self, low: f32, high: f32) -> Self {
-        self.less(low).select(low, self.greater(high).select(high, self))
+        self.less_equal(low).select(low, self.greater_equal(high).select(high, self))
     }
 
     /// `yes` where this bool tensor is true and `no` elsewhere, as PyTorch's `where`.
