@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use ureq::http::{Response, StatusCode, Uri};
+use ureq::http::{Method, Response, StatusCode, Uri};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
@@ -19,14 +19,25 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 const MOST_REDIRECTS: usize = 10;
 
+/// The header in which the hub names the commit that a revision stands for.
+const COMMIT: &str = "x-repo-commit";
+
 impl Hub {
     /// Downloads the file as it is at the `pinned` commit, or else on the main branch.
     pub(super) fn download(&self, entry: &Entry, pinned: Option<&str>) -> Result<PathBuf> {
-        let (response, commit) = self.request(entry, pinned.unwrap_or("main"))?;
+        let agent = agent();
+        let head = self.request(&agent, Method::HEAD, entry, pinned.unwrap_or("main"))?;
+        let commit = header(&head, COMMIT).filter(|commit| is_commit(commit)).ok_or_else(|| {
+            entry.error(format!(
+                "{} does not answer as a hub does; check HF_ENDPOINT and any proxy",
+                self.endpoint
+            ))
+        })?;
+        let response = self.request(&agent, Method::GET, entry, commit)?;
         let total = response.body().content_length();
         let mut body = response.into_body().into_reader();
         // Python's client links this path to a blob where it can, and accepts a plain file as well.
-        let path = entry.path(&commit);
+        let path = entry.path(commit);
         write_with_folders(&path, |file| {
             let (mut buffer, mut done) = (vec![0; 1 << 16], 0);
             loop {
@@ -50,9 +61,15 @@ impl Hub {
         Ok(path)
     }
 
-    /// The response that holds the file, and its commit. Redirects are followed here, since only the
-    /// hub's own response names the commit, and only the hub may see the token.
-    fn request(&self, entry: &Entry, revision: &str) -> Result<(Response<Body>, String)> {
+    /// Follows redirects to the file or, for `HEAD`, until a response names the commit: the storage
+    /// that the hub redirects to does not know it, and must not see the token.
+    fn request(
+        &self,
+        agent: &Agent,
+        method: Method,
+        entry: &Entry,
+        revision: &str,
+    ) -> Result<Response<Body>> {
         let (endpoint, file) = (&self.endpoint, entry.file);
         let refuse = |message: String| Err(entry.error(message));
         let Some(home) = origin(endpoint) else {
@@ -61,10 +78,10 @@ impl Hub {
             ));
         };
         let mut address = format!("{endpoint}/{}/resolve/{revision}/{file}", entry.repository);
-        let (agent, mut commit) = (agent(), None);
         for _ in 0..MOST_REDIRECTS {
             let host = origin(&address).unwrap_or_default();
-            let mut request = agent.get(&address).header("Accept-Encoding", "identity");
+            let request = if method == Method::HEAD { agent.head(&address) } else { agent.get(&address) };
+            let mut request = request.header("Accept-Encoding", "identity");
             if let Some(token) = self.token.as_ref().filter(|_| host == home) {
                 request = request.header("Authorization", format!("Bearer {token}"));
             }
@@ -74,29 +91,25 @@ impl Hub {
                      or give a folder that holds the model"
                 ))
             })?;
-            let header = |name| response.headers().get(name).and_then(|value| value.to_str().ok());
-            commit = commit.or(header("x-repo-commit").filter(|commit| is_commit(commit)).map(String::from));
-            match (response.status(), header("location"), &commit) {
-                (StatusCode::OK, _, Some(commit)) => return Ok((response, commit.clone())),
-                (StatusCode::OK, ..) => {
-                    return refuse(format!(
-                        "{endpoint} does not answer as a hub does; check HF_ENDPOINT and any proxy"
-                    ));
+            let answered = method == Method::HEAD && header(&response, COMMIT).is_some();
+            match (response.status(), header(&response, "location")) {
+                (status, _) if status == StatusCode::OK || status.is_redirection() && answered => {
+                    return Ok(response);
                 }
-                (status, Some(location), _) if status.is_redirection() => {
+                (status, Some(location)) if status.is_redirection() => {
                     address = if location.starts_with('/') { host + location } else { location.into() };
                 }
-                (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, ..) => {
+                (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) => {
                     return refuse(
                         "the hub has no such model, or it is private; check the name, or set HF_TOKEN".into(),
                     );
                 }
-                (StatusCode::NOT_FOUND, ..) => {
+                (StatusCode::NOT_FOUND, _) => {
                     return refuse(format!(
                         "the hub has no such model, or the model has no {file}; check the name"
                     ));
                 }
-                (status, ..) => return refuse(format!("the hub answered {status}; try again later")),
+                (status, _) => return refuse(format!("the hub answered {status}; try again later")),
             }
         }
         refuse(format!("{endpoint} redirects without end; check HF_ENDPOINT and any proxy"))
@@ -113,6 +126,10 @@ fn agent() -> Agent {
     let patience = Some(PATIENCE);
     let config = config.timeout_resolve(patience).timeout_connect(patience).timeout_per_read(patience);
     config.user_agent(concat!("tapetum/", env!("CARGO_PKG_VERSION"))).build().into()
+}
+
+fn header<'a>(response: &'a Response<Body>, name: &str) -> Option<&'a str> {
+    response.headers().get(name)?.to_str().ok()
 }
 
 /// The scheme, host and port of an address.
