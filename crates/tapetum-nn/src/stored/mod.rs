@@ -188,3 +188,32 @@ impl fmt::Debug for StoredModel {
         fields.field("item", &self.graph.item).field("nodes", &self.graph.nodes.len()).finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::models::small_resnet;
+
+    /// The checksum keeps damage from getting this far, but another program may write any graph.
+    #[test]
+    fn a_graph_with_any_number_changed_is_refused_or_keeps_the_shape_rules() {
+        let contents = StoredModel::new(&small_resnet(1, 2), &[1, 8, 8]).unwrap().contents().unwrap();
+        let json = contents.graph.as_ref().unwrap().get();
+        let digits: Vec<_> =
+            json.match_indices(|letter: char| letter.is_ascii_digit()).map(|(at, _)| at).collect();
+        let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..1000 {
+            let at = digits[random.usize(..digits.len())];
+            let number = [0, 1, 2, 7, 1 << 20, 1 << 40, u64::MAX][random.usize(..7)];
+            let graph = RawValue::from_string(format!("{}{number}{}", &json[..at], &json[at + 1..]));
+            let altered = Contents { graph: graph.ok(), ..contents.clone() };
+            let trace = StoredModel::from_contents(UNNAMED.as_ref(), altered)
+                .and_then(|model| model.graph_for(&StoredGraph::placeholder(&model.graph.item, 3)));
+            match trace {
+                Ok(trace) => assert!(trace.graph.validate().is_ok() && trace.replay().is_ok()),
+                Err(_) => refused += 1,
+            }
+        }
+        assert!((1..1000).contains(&refused));
+    }
+}
