@@ -22,6 +22,8 @@ pub enum ProblemKind {
     Unassigned,
     /// A class with no images in one of the sets.
     MissingClass,
+    /// Two classes whose names differ only in letter case, spacing or the spelling of a number.
+    SimilarClasses,
     /// Some classes are far larger than others.
     Imbalance,
     /// A held-out image that is a copy of a training image, which inflates the score.
@@ -52,6 +54,7 @@ impl fmt::Display for ProblemKind {
             Self::UnknownClass => "images of an unknown class, left out",
             Self::Unassigned => "images in no set, left out",
             Self::MissingClass => "classes missing from a set",
+            Self::SimilarClasses => "classes with almost the same name",
             Self::Imbalance => "class imbalance",
             Self::CopyAcrossSplit => "copies across the split",
             Self::BurstAcrossSplit => "bursts of photos across the split",

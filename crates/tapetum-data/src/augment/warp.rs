@@ -21,6 +21,9 @@ pub(super) fn warp(source: &Image, map: Homography, size: Size) -> Image {
 }
 
 pub(super) fn warp_at(level: Level, source: &Image, map: Homography, size: Size) -> Image {
+    // The source comes cold from main memory. Touching each cache line in order lets the processor stream it,
+    // which the slanted walk below would not.
+    std::hint::black_box(source.pixels().iter().step_by(64).fold(0, |all, byte| all | byte));
     let count = source.channels().count();
     // Each pixel is stored as four bytes, the last of which the next pixel overwrites.
     let mut pixels = vec![0; size.area().next_multiple_of(STRIP) * count + 1];
@@ -54,8 +57,7 @@ fn sample<S: Simd, const CHANNELS: usize>(
 
     let mut offsets = [0_i32; STRIP];
     let (mut across, mut down) = ([0_u32; STRIP], [0_u32; STRIP]);
-    // Top left, top right, bottom left and bottom right, with a byte for each channel.
-    let mut corners = [[0_u32; STRIP]; 4];
+    let mut neighbours = Neighbours { above: [[0; 2]; STRIP], below: [[0; 2]; STRIP] };
     let mut blended = [0_u32; STRIP];
 
     for start in (0..size.area()).step_by(STRIP) {
@@ -76,19 +78,15 @@ fn sample<S: Simd, const CHANNELS: usize>(
         }
 
         for (lane, &offset) in offsets.iter().enumerate() {
-            let both_rows = &pixels[offset as usize..][..row_bytes + 2 * CHANNELS];
-            [corners[0][lane], corners[1][lane]] = pair::<CHANNELS>(both_rows);
-            [corners[2][lane], corners[3][lane]] = pair::<CHANNELS>(&both_rows[row_bytes..]);
+            neighbours.gather::<CHANNELS>(lane, &pixels[offset as usize..][..row_bytes + 2 * CHANNELS]);
         }
 
         for at in (0..STRIP).step_by(LANES) {
             let lanes = at..at + LANES;
             let across = u32x16::from_slice(simd, &across[lanes.clone()]);
             let down = u32x16::from_slice(simd, &down[lanes.clone()]);
-            let top_left = u32x16::from_slice(simd, &corners[0][lanes.clone()]);
-            let top_right = u32x16::from_slice(simd, &corners[1][lanes.clone()]);
-            let bottom_left = u32x16::from_slice(simd, &corners[2][lanes.clone()]);
-            let bottom_right = u32x16::from_slice(simd, &corners[3][lanes.clone()]);
+            let [top_left, top_right, bottom_left, bottom_right] =
+                neighbours.corners::<S, CHANNELS>(simd, at);
             let top = mix::<S, CHANNELS>(top_left, top_right, across);
             let bottom = mix::<S, CHANNELS>(bottom_left, bottom_right, across);
             mix::<S, CHANNELS>(top, bottom, down).store_slice(&mut blended[lanes]);
@@ -118,15 +116,48 @@ fn locate<S: Simd>(position: f32x16<S>, length: usize) -> (i32x16<S>, u32x16<S>)
     (first, weight | (weight << 16))
 }
 
-/// The first two pixels of `bytes`. Bytes above the channels hold anything.
-#[inline(always)]
-fn pair<const CHANNELS: usize>(bytes: &[u8]) -> [u32; 2] {
-    if CHANNELS == 1 {
-        return [bytes[0].into(), bytes[1].into()];
+/// The bytes around each pixel of a strip. Loading them is the slow phase, so each row takes one load and
+/// the pixels are picked apart later, in vectors.
+struct Neighbours {
+    /// RGB: eight bytes that start with the upper two pixels. Grey: the upper two, then the lower two.
+    above: [[u32; 2]; STRIP],
+    /// RGB: eight bytes that end with the lower two pixels.
+    below: [[u32; 2]; STRIP],
+}
+
+impl Neighbours {
+    /// `bytes` run from the top left pixel to the bottom right one.
+    #[inline(always)]
+    fn gather<const CHANNELS: usize>(&mut self, lane: usize, bytes: &[u8]) {
+        let words = |bytes: &[u8; 8]| {
+            let both = u64::from_le_bytes(*bytes);
+            [both as u32, (both >> 32) as u32]
+        };
+        if CHANNELS == 1 {
+            if let (Some(&upper), Some(&lower)) = (bytes.first_chunk(), bytes.last_chunk()) {
+                self.above[lane] = [u16::from_le_bytes(upper).into(), u16::from_le_bytes(lower).into()];
+            }
+        } else if let (Some(upper), Some(lower)) = (bytes.first_chunk(), bytes.last_chunk()) {
+            (self.above[lane], self.below[lane]) = (words(upper), words(lower));
+        }
     }
-    let bytes = &bytes[..6];
-    let word = |at: usize| u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]);
-    [word(0), word(2) >> 8]
+
+    /// Top left, top right, bottom left and bottom right, from lane `at` on. Bytes past the channels hold anything.
+    #[inline(always)]
+    fn corners<S: Simd, const CHANNELS: usize>(&self, simd: S, at: usize) -> [u32x16<S>; 4] {
+        let (first, second) = unzip(simd, &self.above[at..at + LANES]);
+        if CHANNELS == 1 {
+            return [first, first >> 8, second, second >> 8];
+        }
+        let (third, fourth) = unzip(simd, &self.below[at..at + LANES]);
+        [first, (first >> 24) | (second << 8), (third >> 16) | (fourth << 16), fourth >> 8]
+    }
+}
+
+#[inline(always)]
+fn unzip<S: Simd>(simd: S, pairs: &[[u32; 2]]) -> (u32x16<S>, u32x16<S>) {
+    let (first, second) = pairs.as_flattened().split_at(LANES);
+    u32x16::from_slice(simd, first).deinterleave(u32x16::from_slice(simd, second))
 }
 
 /// Blends each byte of two pixels. Alternate bytes get 16 bits each, where no product can overflow.

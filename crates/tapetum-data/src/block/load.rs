@@ -94,6 +94,7 @@ impl DataBlock {
             problems
                 .extend(loader.into_iter().flat_map(|loader| findings::missing_classes(&data, set, loader)));
         }
+        problems.extend(findings::similar_classes(&data, train.classes()));
         problems.extend(findings::imbalance(&data, &train).filter(|_| !is_multi_label));
         problems.sort_by_key(|problem| problem.kind);
         Ok(DataLoaders { train, valid, test, unlabelled, ignored, problems })

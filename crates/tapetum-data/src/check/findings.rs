@@ -1,7 +1,9 @@
 //! What would make the reported figure misleading, or the model poor.
 
+use std::collections::HashMap;
+
 use super::{Fingerprint, Relatives};
-use crate::{Item, Loader, Preprocess, Problem, ProblemKind, Resize, Set};
+use crate::{Classes, Item, Loader, Preprocess, Problem, ProblemKind, Resize, Set};
 
 /// The ratio of the largest class to the smallest from which plain accuracy says little about the small one.
 const IMBALANCE: usize = 5;
@@ -87,6 +89,22 @@ pub(crate) fn missing_classes(data: &str, set: Set, loader: &Loader) -> Vec<Prob
     let missing = loader.classes().iter().zip(loader.class_counts()).filter(|&(_, count)| count == 0);
     let message = |class| format!("the {set} set has no image of {class:?}, so {consequence}; add some");
     missing.map(|(class, _)| Problem::new(ProblemKind::MissingClass, data, message(class))).collect()
+}
+
+/// Pairs such as `Cat` and `cat`, or `1` and `1.0`, which are more often a slip than two classes.
+pub(crate) fn similar_classes(data: &str, classes: &Classes) -> Vec<Problem> {
+    let mut seen = HashMap::new();
+    let problem = |name: &String| {
+        let gist = match name.parse::<f64>() {
+            Ok(number) => number.to_string(),
+            Err(_) => name.to_lowercase().replace(|letter: char| letter.is_whitespace() || letter == '_', ""),
+        };
+        let earlier = seen.insert(gist, name.clone())?;
+        let message =
+            format!("{earlier:?} and {name:?} count as two classes; spell them alike if they are one");
+        Some(Problem::new(ProblemKind::SimilarClasses, data, message))
+    };
+    classes.iter().filter_map(problem).collect()
 }
 
 pub(crate) fn imbalance(data: &str, train: &Loader) -> Option<Problem> {

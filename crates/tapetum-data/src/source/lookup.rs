@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use unicode_normalization::UnicodeNormalization;
+
 use super::listing::relative_name;
 use crate::{Listing, Result};
 
@@ -26,7 +28,7 @@ impl FileIndex {
         for (number, file) in files.iter().enumerate() {
             let path = relative_name(file, folder);
             let name = path.rsplit('/').next().unwrap_or_default();
-            for (keys, spelling) in spellings.iter_mut().zip([&path, name, &name.to_lowercase()]) {
+            for (keys, spelling) in spellings.iter_mut().zip([&path, name, &loosely(name)]) {
                 let id = spelling.rsplit_once('.').map(|(id, extension)| (id, extension.contains('/')));
                 keys.entry(spelling.to_owned()).or_default().push(number);
                 if let Some((id, false)) = id {
@@ -40,7 +42,7 @@ impl FileIndex {
     /// The one file that `cell` names, or a message that says why there is not exactly one.
     pub fn find(&self, cell: &str) -> Result<&Path, String> {
         let path = with_forward_slashes(cell);
-        let keys = [path.as_str(), &path, &path.to_lowercase()];
+        let keys = [path.as_str(), &path, &loosely(&path)];
         let found = self.spellings.iter().zip(keys).find_map(|(known, key)| known.get(key));
         match found.map_or(&[][..], Vec::as_slice) {
             [] => Err(format!("there is no image {cell:?}; correct or remove the row")),
@@ -52,6 +54,11 @@ impl FileIndex {
             )),
         }
     }
+}
+
+/// A name without the differences of letter case and accent encoding that Windows and macOS overlook.
+fn loosely(name: &str) -> String {
+    name.to_lowercase().nfc().collect()
 }
 
 pub(super) fn with_forward_slashes(cell: &str) -> String {

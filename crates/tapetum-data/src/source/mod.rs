@@ -21,6 +21,7 @@ pub(crate) use label_table::truth;
 pub use listing::Listing;
 pub use lookup::FileIndex;
 pub use table::{Row, Table};
+use unicode_normalization::UnicodeNormalization;
 
 use crate::{Channels, Classes, Error, Fetcher, Image, KnownData, Problem, ProblemKind, Result, Size};
 
@@ -240,6 +241,11 @@ impl Source {
                 item.labels = parts.map(|part| part.trim().to_owned()).collect();
             }
             item.labels.retain(|label| !label.is_empty());
+            // macOS spells the accents in a folder's name with other code points than a keyboard does.
+            item.labels
+                .iter_mut()
+                .filter(|label| !label.is_ascii())
+                .for_each(|label| *label = label.nfc().collect());
         }
         let miss = |item: &Item| match &options.label {
             Some(label) => label.miss(),

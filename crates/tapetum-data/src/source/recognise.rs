@@ -8,8 +8,6 @@ use super::{folders, idx};
 use crate::fetch::is_archive;
 use crate::{Error, Label, Result, Set, Source, SourceOptions, file};
 
-const TABLE_EXTENSIONS: &[&str] = &["csv", "tsv"];
-
 pub(super) fn open(path: &Path, options: &SourceOptions) -> Result<Source> {
     // A workbook is a zip archive, so this comes before unpacking.
     if file::has_extension(path, &["xlsx", "xls", "ods", "numbers"]) {
@@ -35,10 +33,18 @@ fn open_folder(folder: &Path, options: &SourceOptions) -> Result<Source> {
     }
     let wants_table =
         options.images.is_some() || options.label.as_ref().and_then(Label::column_name).is_some();
-    if (wants_table || options.label.is_none() && !has_class_folders(&subfolders)?)
-        && let Some(table) = label_table_among(folder, &files)?
-    {
-        return open_table(table, options);
+    let may_use_table = wants_table || options.label.is_none();
+    if may_use_table && (wants_table || !has_class_folders(&subfolders)?) {
+        if let Some(table) = label_table_among(folder, &files)? {
+            return open_table(table, options);
+        }
+    } else if may_use_table && !subfolders.iter().any(|path| holds_training_images(path)) {
+        // Folders beside a table that really labels their files are batches or cameras, not classes.
+        let mut tables =
+            files.iter().filter(|path| is_table(path) && file::lower_case_name(path).contains("label"));
+        if let Some(source) = tables.find_map(|table| open_table(table, options).ok()) {
+            return Ok(source);
+        }
     }
     // Archives usually wrap their contents in one folder.
     if let [only] = &subfolders[..]
@@ -54,8 +60,12 @@ fn open_folder(folder: &Path, options: &SourceOptions) -> Result<Source> {
     folders::read(folder, options.label.as_ref())
 }
 
+fn is_table(path: &Path) -> bool {
+    file::has_extension(path, &["csv", "tsv"])
+}
+
 fn holds_labels(path: &Path) -> bool {
-    file::has_extension(path, TABLE_EXTENSIONS) || idx::labels_path(path).is_some() || path.is_dir()
+    is_table(path) || idx::labels_path(path).is_some() || path.is_dir()
 }
 
 /// Whether the folders say what the classes are, in which case a table beside them is not needed.
@@ -75,8 +85,7 @@ fn holds_training_images(path: &Path) -> bool {
 
 /// The only table among `files`, or the only one whose name speaks of labels or training.
 fn label_table_among<'a>(folder: &Path, files: &'a [PathBuf]) -> Result<Option<&'a Path>> {
-    let mut tables: Vec<&PathBuf> =
-        files.iter().filter(|path| file::has_extension(path, TABLE_EXTENSIONS)).collect();
+    let mut tables: Vec<&PathBuf> = files.iter().filter(|path| is_table(path)).collect();
     for word in ["train", "label"] {
         if tables.iter().any(|path| file::lower_case_name(path).contains(word)) {
             tables.retain(|path| file::lower_case_name(path).contains(word));

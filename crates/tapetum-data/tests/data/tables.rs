@@ -137,6 +137,37 @@ fn a_table_beside_class_folders_does_not_relabel_them() {
 }
 
 #[test]
+fn a_label_table_outranks_folders_only_if_it_names_their_files() {
+    let folder = Folder::of_classes(&["monday", "tuesday"], 1);
+    let labels_with = |table| {
+        folder.write("labels.csv", table);
+        labelled(&Source::open(folder.path()).unwrap())
+    };
+    assert_eq!(labels_with("file,label\nmonday/0.png,fox\n"), ["monday/0.png=fox"]);
+    assert_eq!(
+        labels_with("id,label\n1,monday\n2,tuesday\n"),
+        ["monday/0.png=monday", "tuesday/0.png=tuesday"]
+    );
+}
+
+#[test]
+fn accents_match_however_they_are_encoded() {
+    let folder = Folder::of_images(["e\u{301}te\u{301}.png", "2.png"]);
+    let source = open(&folder, "file,label\nÉté,caf\u{E9}\n2,cafe\u{301}\n").unwrap();
+    assert_eq!(source.items().iter().map(|item| &item.labels()[0]).collect::<Vec<_>>(), ["café", "café"]);
+}
+
+#[test]
+fn labels_that_are_nearly_the_same_are_reported() {
+    for [first, second] in [["Great Dane", "great_dane"], ["1", "1.0"]] {
+        let folder = folder();
+        let table = folder.write("labels.csv", format!("file,label\n007,{first}\n010,{second}\n011,pug\n"));
+        let problems = DataBlock::images(table).split(Split::none()).check().unwrap().problems;
+        assert_finding(&problems, ProblemKind::SimilarClasses, &[first, second]);
+    }
+}
+
+#[test]
 fn a_separator_makes_multi_label_targets() {
     let folder = folder();
     let table = folder.write("labels.csv", "file,tags\n007,sky; sea;sky\n010,\n011,sea\n");
