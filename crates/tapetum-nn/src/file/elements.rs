@@ -35,14 +35,16 @@ impl<'a> Decoder<'a> {
     pub fn add(&mut self, name: &str, dtype: Dtype, shape: &[usize], bytes: &[u8]) -> Result<()> {
         if name.rsplit('.').next() != Some("num_batches_tracked") {
             let refuse = |reason| Error::file(self.path, format!("{name:?} cannot be read: {reason}"));
-            self.tensors.insert(name.into(), decode(dtype, shape, bytes).map_err(refuse)?);
+            let tensor = decode(dtype, shape, bytes).map_err(refuse)?;
+            // Putting it in the device's order now lets the next tensor reuse the uploaded copy's memory.
+            Tensor::evaluate([&tensor])?;
+            self.tensors.insert(name.into(), tensor);
         }
         Ok(())
     }
 
-    pub fn finish(self) -> Result<Weights> {
-        Tensor::evaluate(self.tensors.values())?;
-        Ok(self.tensors)
+    pub fn finish(self) -> Weights {
+        self.tensors
     }
 }
 

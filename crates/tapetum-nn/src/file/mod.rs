@@ -6,7 +6,7 @@ mod elements;
 #[cfg(feature = "pth")]
 mod pth;
 
-use std::fs;
+use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
@@ -30,7 +30,7 @@ pub(crate) struct Contents {
 impl Contents {
     pub fn read(path: &Path) -> Result<Self> {
         if !is_pickle(path) {
-            return Self::from_bytes(path, &fs::read(path).map_err(Error::io(path))?);
+            return Self::from_reader(path, File::open(path).map_err(Error::io(path))?);
         }
         #[cfg(feature = "pth")]
         return Ok(Self { tensors: pth::read(path)?, graph: None, metadata: None });

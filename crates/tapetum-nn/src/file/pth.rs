@@ -36,5 +36,5 @@ pub(super) fn read(path: &Path) -> Result<Weights> {
         let bytes = tensor.read().map_err(|cause| Error::damaged(path, cause))?;
         decoder.add(name, dtype, tensor.shape(), &bytes)?;
     }
-    decoder.finish()
+    Ok(decoder.finish())
 }

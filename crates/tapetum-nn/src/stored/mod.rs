@@ -5,6 +5,7 @@ mod record;
 pub(crate) mod tags;
 
 use std::fmt;
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
 use graph::StoredGraph;
@@ -114,7 +115,7 @@ impl StoredModel {
 
     /// Reads and checks the bytes of a file, as `include_bytes!` gives them.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Self::from_contents(UNNAMED.as_ref(), Contents::from_bytes(UNNAMED.as_ref(), bytes)?)
+        Self::from_contents(UNNAMED.as_ref(), Contents::from_reader(UNNAMED.as_ref(), Cursor::new(bytes))?)
     }
 
     /// Records the stored function of `batch` for the current device.
