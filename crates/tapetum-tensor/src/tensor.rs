@@ -102,6 +102,11 @@ impl Tensor {
         self.node.id
     }
 
+    /// Whether it is recorded work that has not run yet.
+    pub fn is_pending(&self) -> bool {
+        matches!(*self.node.state(), State::Pending(_))
+    }
+
     /// Computes tensors in one plan without reading them, and frees the work that led to them.
     /// A running sum that is evaluated after each batch stays one value, not a growing graph.
     pub fn evaluate<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> Result<(), Error> {

@@ -118,7 +118,7 @@ pub trait Module: Parameters + Erased + Any + Send + Sync {
         for (name, slot) in slots_mut(self.parts_mut()) {
             match slot {
                 PartsMut::Parameter(parameter) => parameter.set(&weights[&name].float()),
-                PartsMut::Statistic(statistic) => statistic.set(&weights[&name]),
+                PartsMut::Statistic(statistic) => statistic.reset(weights[&name].clone()),
                 PartsMut::Children(_) => {}
             }
         }

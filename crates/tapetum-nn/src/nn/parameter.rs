@@ -118,19 +118,29 @@ impl From<&Parameter> for Tensor {
 /// batch norm's running mean: PyTorch's buffer. A clone has a slot of its own.
 #[derive(Debug)]
 pub struct Statistic {
-    value: Mutex<Tensor>,
+    values: Mutex<Values>,
     frozen: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Values {
+    present: Tensor,
+    /// What to go back to if `present` cannot be computed.
+    settled: Tensor,
 }
 
 impl Statistic {
     /// A slot that starts with `value`.
     pub fn new(value: Tensor) -> Self {
-        Self { value: Mutex::new(value.detach()), frozen: false }
+        Self {
+            values: Mutex::new(Values { present: value.detach(), settled: value.detach() }),
+            frozen: false,
+        }
     }
 
     /// The present value.
     pub fn get(&self) -> Tensor {
-        self.lock().clone()
+        self.lock().present.clone()
     }
 
     /// Replaces the value.
@@ -139,9 +149,26 @@ impl Statistic {
     /// If the shape differs.
     #[track_caller]
     pub fn set(&self, value: &Tensor) {
-        let mut slot = self.lock();
-        check_shape(&slot, value);
-        *slot = value.detach();
+        let mut values = self.lock();
+        check_shape(&values.present, value);
+        let old = std::mem::replace(&mut values.present, value.detach());
+        if !old.is_pending() {
+            values.settled = old;
+        }
+    }
+
+    /// Starts again from `value`, with no earlier one to go back to.
+    pub(crate) fn reset(&mut self, value: Tensor) {
+        *self = Self { frozen: self.frozen, ..Self::new(value) };
+    }
+
+    /// Drops updates that have not been computed. Otherwise a batch that fails, say for want of
+    /// memory, would be part of every later plan.
+    pub(crate) fn drop_pending(&self) {
+        let mut values = self.lock();
+        if values.present.is_pending() {
+            values.present = values.settled.clone();
+        }
     }
 
     /// Whether `forward` should leave it alone, as under [`Freeze::Fixed`](super::Freeze::Fixed).
@@ -154,13 +181,13 @@ impl Statistic {
         self.frozen = frozen;
     }
 
-    fn lock(&self) -> MutexGuard<'_, Tensor> {
-        self.value.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Values> {
+        self.values.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 impl Clone for Statistic {
     fn clone(&self) -> Self {
-        Self { frozen: self.frozen, ..Self::new(self.get()) }
+        Self { values: Mutex::new(self.lock().clone()), frozen: self.frozen }
     }
 }

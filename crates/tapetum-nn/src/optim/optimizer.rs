@@ -57,7 +57,8 @@ pub trait Optimizer: Send {
     ///
     /// # Errors
     /// If no gradient matches a parameter, the rates do not match the groups, or the computation
-    /// fails. The parameters and the optimizer are then as they were.
+    /// fails. The model and the optimizer are then as they were, but for running statistics that
+    /// an earlier read has already computed.
     #[track_caller]
     fn step(&mut self, model: &mut dyn Module, gradients: &Gradients) -> Result<()> {
         step::step(self, model, gradients)

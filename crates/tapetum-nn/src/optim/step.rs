@@ -30,6 +30,19 @@ pub(super) fn step<O: Optimizer + ?Sized>(
     model: &mut dyn Module,
     gradients: &Gradients,
 ) -> Result<()> {
+    let result = try_step(optimizer, model, gradients);
+    if result.is_err() {
+        model.statistics().iter().for_each(|(_, statistic)| statistic.drop_pending());
+    }
+    result
+}
+
+#[track_caller]
+fn try_step<O: Optimizer + ?Sized>(
+    optimizer: &mut O,
+    model: &mut dyn Module,
+    gradients: &Gradients,
+) -> Result<()> {
     let (state, names) = (optimizer.state(), optimizer.moments());
     let groups = state.groups.clone().unwrap_or_else(|| model.groups());
     let rates = state.rates_of(groups.count())?;

@@ -39,13 +39,13 @@ fn gradients_that_match_no_parameter_are_an_error() {
 }
 
 #[test]
-fn a_failed_step_changes_neither_parameters_nor_moments() {
+fn a_failed_step_changes_neither_the_model_nor_the_moments() {
     let (mut model, mut optimizer) = (Network::default(), Adam::new(0.1));
     step(&mut optimizer, &mut model).unwrap();
-    let before = [bits(&parameters(&model)), bits(&optimizer.state().tensors())];
+    let before = [bits(&model.weights()), bits(&optimizer.state().tensors())];
     let gradients = gradients_for(&model, [0, 3]);
     assert_error(optimizer.step(&mut model, &gradients), &["index 3 is out of range"]);
-    assert_eq!([bits(&parameters(&model)), bits(&optimizer.state().tensors())], before);
+    assert_eq!([bits(&model.weights()), bits(&optimizer.state().tensors())], before);
     step(&mut optimizer, &mut model).unwrap();
 }
 
