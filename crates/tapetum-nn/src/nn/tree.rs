@@ -1,6 +1,7 @@
 //! A model as a tree of named slots.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use tapetum_tensor::Tensor;
 
@@ -95,6 +96,14 @@ pub(crate) fn is_under(path: &str, ancestor: &str) -> bool {
     path.strip_prefix(ancestor).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
+/// Two slots of one name would share their place in a file and their moments in an optimizer.
+fn assert_distinct<'a>(paths: impl Iterator<Item = &'a String>) {
+    let mut seen = HashSet::new();
+    for path in paths {
+        assert!(seen.insert(path), "two weights are named `{path}`; rename or unflatten a field");
+    }
+}
+
 macro_rules! walk {
     ($function:ident, $parts:ident, $method:ident) => {
         /// Every slot under `root` with its path, in the order of the fields.
@@ -108,6 +117,7 @@ macro_rules! walk {
                     slot => slots.push((path, slot)),
                 }
             }
+            assert_distinct(slots.iter().map(|(path, _)| path));
             slots
         }
     };

@@ -68,6 +68,21 @@ fn slots_have_pytorchs_names_in_the_order_of_the_fields() {
 }
 
 #[test]
+#[should_panic(expected = "two weights are named `weight`")]
+fn two_slots_cannot_share_a_name() {
+    #[derive(Clone, Module)]
+    struct Clash(#[module(flatten)] Linear, #[module(rename = "weight")] Parameter);
+
+    impl Module for Clash {
+        fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
+            self.0.forward(input, mode) * &self.1
+        }
+    }
+
+    Clash(Linear::new(2, 2), Parameter::new(Tensor::ones(&[2]))).weights();
+}
+
+#[test]
 fn a_model_prints_as_its_layers() {
     let expected = "\
 Everything
