@@ -1,36 +1,29 @@
 //! Small networks, to be trained from scratch on small images.
 
 use crate::nn::{
-    AdaptiveAvgPool2d, ConcatPool2d, ConvLayer, Flatten, Linear, MaxPool2d, Relu, Residual, Sequential,
-    sequential,
+    AdaptiveAvgPool2d, BatchNorm, ConcatPool2d, ConvLayer, Flatten, Linear, MaxPool2d, Relu, Residual,
+    Sequential, sequential,
 };
 
 pub(super) const SMALL_RESNET_FEATURES: usize = 128;
 
-/// A residual network of eight layers for images of about 28 to 64 px, which trains in seconds.
+/// A residual network of six layers for images of about 28 to 64 px, which trains in seconds.
 #[track_caller]
 pub fn small_resnet(channels: usize, classes: usize) -> Sequential {
-    let body = small_resnet_body(channels);
-    body.then(ConcatPool2d).then(Flatten).then(Linear::new(2 * SMALL_RESNET_FEATURES, classes))
+    let pooled = 2 * SMALL_RESNET_FEATURES;
+    let features = small_resnet_body(channels).then(ConcatPool2d).then(Flatten);
+    features.then(BatchNorm::new(pooled)).then(Linear::new(pooled, classes))
 }
 
 pub(super) fn small_resnet_body(channels: usize) -> Sequential {
-    // The pool comes before the ReLU: the same function for a quarter of the ReLU's work.
-    let halve = |inputs, outputs| {
-        sequential![
-            ConvLayer { activation: None, ..ConvLayer::new(inputs, outputs, 3) },
-            MaxPool2d::new(2),
-            Relu
-        ]
-    };
-    let residual =
-        |width| Residual::new(vec![ConvLayer::new(width, width, 3), ConvLayer::new(width, width, 3)]);
     sequential![
-        halve(channels, 32),
-        residual(32),
-        halve(32, 64),
-        residual(64),
-        ConvLayer::new(64, SMALL_RESNET_FEATURES, 3)
+        // The pool comes before the ReLU: the same function for a quarter of the ReLU's work.
+        ConvLayer { activation: None, ..ConvLayer::new(channels, 32, 3) },
+        MaxPool2d::new(2),
+        Relu,
+        ConvLayer::new(32, 64, 3).stride(2),
+        Residual::new(vec![ConvLayer::new(64, 64, 3), ConvLayer::new(64, 64, 3)]),
+        ConvLayer::new(64, SMALL_RESNET_FEATURES, 3).stride(2),
     ]
 }
 

@@ -42,7 +42,7 @@ fn a_folder_gives_its_own_weights_and_normalisation() {
 
     let classifier = pretrained.classifier(3);
     assert_eq!(classifier.summary(&[2, 2, 32, 48]).unwrap().output, [2, 3]);
-    assert_eq!(bits(&classifier.weights().under("body")), bits(&weights)[..weights.len() - 2]);
+    assert!(bits(&weights).starts_with(&bits(&classifier.body.weights())));
 }
 
 #[test]
