@@ -77,6 +77,10 @@ impl<const DECOUPLED: bool> Optimizer for AdaptiveMoments<DECOUPLED> {
         &["exp_avg", "exp_avg_sq"]
     }
 
+    fn name(&self) -> &'static str {
+        if DECOUPLED { "AdamW" } else { "Adam" }
+    }
+
     fn update(&self, update: Update) -> Tensor {
         let decays = self.decays_everything || !update.parameter.skips_decay();
         let decay = if decays { self.weight_decay } else { 0.0 };

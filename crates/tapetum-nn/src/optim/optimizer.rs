@@ -64,6 +64,11 @@ pub trait Optimizer: Send {
         step::step(self, model, gradients)
     }
 
+    /// Its name in a summary.
+    fn name(&self) -> &'static str {
+        std::any::type_name::<Self>().rsplit("::").next().unwrap_or_default()
+    }
+
     /// The learning rate of each group, or one for all.
     fn rates(&self) -> &[f64] {
         &self.state().rates
@@ -136,6 +141,10 @@ impl Optimizer for Box<dyn Optimizer> {
 
     fn moments(&self) -> &'static [&'static str] {
         (**self).moments()
+    }
+
+    fn name(&self) -> &'static str {
+        (**self).name()
     }
 
     fn update(&self, update: Update) -> Tensor {
