@@ -1,0 +1,65 @@
+//! `tapetum demo`.
+
+use clap::Args;
+use tapetum::Result;
+use tapetum::data::{Augment, DataBlock, Flip, Source};
+use tapetum::progress::note;
+use tapetum::recipes::{LearningRate, Recipe};
+
+use crate::flags::{DeviceFlags, RunFlags};
+use crate::output::Format;
+
+const CLASSES: [&str; 10] = [
+    "T-shirt/top",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Ankle boot",
+];
+
+/// One part of the embedded sample.
+macro_rules! sample {
+    ($part:literal) => {
+        Source::idx(sample!($part, "images-idx3"), sample!($part, "labels-idx1"))
+    };
+    ($part:literal, $file:literal) => {
+        include_bytes!(concat!("../../../../assets/fashion-mnist/", $part, "-", $file, "-ubyte.gz"))
+    };
+}
+
+#[derive(Args)]
+pub struct Demo {
+    #[command(flatten)]
+    run: RunFlags,
+    /// Decides the order, the augmentation and the initial weights
+    #[arg(long, value_name = "N", default_value_t)]
+    seed: u64,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    device: DeviceFlags,
+}
+
+impl Demo {
+    pub fn run(self) -> Result<()> {
+        self.device.start()?;
+        let run = self.run.claim("demo")?;
+        note("a sample of Fashion-MNIST, by Zalando Research (MIT licence)");
+        let source = sample!("train")?.with_valid(sample!("t10k")?).name_classes(CLASSES)?;
+        let recipe = Recipe {
+            architecture: "small_resnet".into(),
+            epochs: Some(4),
+            rate: LearningRate::Fixed(4e-3),
+            augment: Augment::none().flip(Flip::Horizontal),
+            label_smoothing: 0.1,
+            seed: self.seed,
+            ..Recipe::default()
+        };
+        self.format.print(&recipe.train(DataBlock::new(source), &run)?)
+    }
+}

@@ -1,0 +1,15 @@
+//! One file for each command.
+
+mod bench;
+mod check;
+mod demo;
+mod evaluate;
+mod predict;
+mod train;
+
+pub use bench::Bench;
+pub use check::Check;
+pub use demo::Demo;
+pub use evaluate::Evaluate;
+pub use predict::Predict;
+pub use train::Train;

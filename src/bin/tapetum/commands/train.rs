@@ -1,0 +1,146 @@
+//! `tapetum train`.
+
+use std::num::NonZero;
+
+use clap::{Args, ValueEnum};
+use tapetum::Result;
+use tapetum::data::{Augment, Flip, Policy};
+use tapetum::recipes::{LearningRate, Mix, Recipe};
+
+use crate::flags::{DeviceFlags, ProfileFlag, RunFlags, TrainingDataFlags, values};
+use crate::output::Format;
+
+#[derive(Args)]
+pub struct Train {
+    #[command(flatten)]
+    run: RunFlags,
+    #[command(flatten)]
+    format: Format,
+    #[command(flatten)]
+    training: TrainingFlags,
+    #[command(flatten)]
+    data: TrainingDataFlags,
+    #[command(flatten)]
+    device: DeviceFlags,
+    #[command(flatten)]
+    profile: ProfileFlag,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Training")]
+struct TrainingFlags {
+    /// A short name (resnet18, resnet34, resnet50, small_resnet), a hub id or a folder
+    #[arg(long, value_name = "NAME", default_value_t = Recipe::default().architecture)]
+    arch: String,
+    /// Start from random weights
+    #[arg(long)]
+    from_scratch: bool,
+    /// Epochs after the frozen one [default: 3] or, from scratch, in all [default: 20]
+    #[arg(long, value_name = "N")]
+    epochs: Option<usize>,
+    /// Images in a batch
+    #[arg(long, value_name = "N", default_value = "64", value_parser = values::training_batch)]
+    batch_size: usize,
+    /// The peak learning rate, or `auto` to search for one [default: 0.002 or, from scratch, 0.003]
+    #[arg(long, value_name = "X|auto", value_parser = values::rate, allow_hyphen_values = true)]
+    lr: Option<LearningRate>,
+    /// The random changes to training images
+    #[arg(long, value_name = "KIND", default_value = "standard")]
+    augment: Changes,
+    /// The mirror images to train on [default: horizontal, unless --augment is none]
+    #[arg(long, value_name = "none|horizontal|all")]
+    flip: Option<Flip>,
+    /// Blend each training image with another
+    #[arg(long, conflicts_with = "cutmix")]
+    mixup: bool,
+    /// Paste a box from another image into each training image
+    #[arg(long)]
+    cutmix: bool,
+    /// Draw each class equally often
+    #[arg(long)]
+    balanced: bool,
+    /// Spread this share of each target over all classes
+    #[arg(long, value_name = "X", value_parser = values::share, conflicts_with = "label_separator")]
+    label_smoothing: Option<f64>,
+    /// Scale the gradients down to at most this norm
+    #[arg(long, value_name = "X", value_parser = values::positive)]
+    clip: Option<f64>,
+    /// Step once for every N batches
+    #[arg(long, value_name = "N", default_value = "1", value_parser = values::count)]
+    accumulate: NonZero<usize>,
+    /// End with a moving average of the weights, with this decay, such as 0.99
+    #[arg(long, value_name = "X", value_parser = values::share)]
+    ema: Option<f64>,
+    /// End with the best epoch, chosen on a tenth of the training images that is set aside
+    #[arg(long)]
+    keep_best: bool,
+    /// Stop after N epochs without a gain, and keep the best
+    #[arg(long, value_name = "N", value_parser = values::count)]
+    patience: Option<NonZero<usize>>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Changes {
+    /// Crop, rotation, zoom, warp and lighting, for photos
+    Standard,
+    /// A move of up to 3 pixels, for small images
+    Shift,
+    /// A crop and TrivialAugment
+    Trivial,
+    /// A crop and AutoAugment's policy for CIFAR-10
+    Cifar10,
+    /// A crop and AutoAugment's policy for ImageNet
+    Imagenet,
+    /// Training sees what validation would
+    None,
+}
+
+impl Train {
+    pub fn run(self) -> Result<()> {
+        self.device.start()?;
+        let (run, recipe) = (self.run.claim("train")?, self.recipe());
+        let block = self.data.block().batch_size(self.training.batch_size).balanced(self.training.balanced);
+        self.format.print(&self.profile.around(|| recipe.train(block, &run))?)
+    }
+
+    fn recipe(&self) -> Recipe {
+        let Self { training, data, .. } = self;
+        Recipe {
+            architecture: training.arch.clone(),
+            from_scratch: training.from_scratch,
+            epochs: training.epochs,
+            rate: training.lr.unwrap_or_default(),
+            size: data.size,
+            augment: training.augment(),
+            label_separator: data.label_separator,
+            label_smoothing: training.label_smoothing.unwrap_or(0.0) as f32,
+            mix: training.mixup.then_some(Mix::MixUp).or(training.cutmix.then_some(Mix::CutMix)),
+            clip: training.clip,
+            accumulate: training.accumulate,
+            ema: training.ema,
+            keep_best: training.keep_best,
+            patience: training.patience,
+            seed: data.seed,
+            quiet: false,
+        }
+    }
+}
+
+impl TrainingFlags {
+    fn augment(&self) -> Augment {
+        let crop = Augment::none().min_scale(0.75);
+        let augment = match self.augment {
+            Changes::Standard => Recipe::default().augment,
+            Changes::Shift => Augment::pad_crop(3),
+            Changes::Trivial => crop.policy(Policy::Trivial),
+            Changes::Cifar10 => crop.policy(Policy::Cifar10),
+            Changes::Imagenet => crop.policy(Policy::ImageNet),
+            Changes::None => Augment::none(),
+        };
+        augment.flip(self.flip.unwrap_or(if self.augment == Changes::None {
+            Flip::None
+        } else {
+            Flip::Horizontal
+        }))
+    }
+}

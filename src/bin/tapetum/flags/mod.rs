@@ -1,0 +1,10 @@
+//! The flags that several commands share.
+
+mod data;
+mod device;
+mod run;
+pub mod values;
+
+pub use data::{SourceFlags, TrainingDataFlags};
+pub use device::{DeviceFlags, ProfileFlag};
+pub use run::RunFlags;

@@ -1,0 +1,56 @@
+//! The command line: flags become library calls, with results on stdout and progress on stderr.
+#![forbid(unsafe_code)]
+
+mod commands;
+mod flags;
+mod output;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+use commands::{Bench, Check, Demo, Evaluate, Predict, Train};
+use tapetum::Error;
+use tapetum::progress::note;
+
+/// Trains image classifiers.
+#[derive(Parser)]
+#[command(
+    name = "tapetum",
+    version,
+    after_help = "Start with `tapetum demo`, which needs no data and no network."
+)]
+enum Command {
+    /// Train a small network on a built-in sample of Fashion-MNIST
+    Demo(Demo),
+    /// Train a classifier on labelled images
+    Train(Train),
+    /// List what is wrong with labelled images, without training
+    Check(Check),
+    /// Label images with a trained model
+    Predict(Predict),
+    /// Score a trained model on labelled images
+    Evaluate(Evaluate),
+    /// Time a step of training or prediction, with random weights
+    Bench(Bench),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Demo(command) => command.run(),
+        Command::Train(command) => command.run(),
+        Command::Check(command) => command.run(),
+        Command::Predict(command) => command.run(),
+        Command::Evaluate(command) => command.run(),
+        Command::Bench(command) => command.run(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wants, as `head` does.
+        Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            note(format_args!("error: {}", output::one_line(&error)));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! What a model file says about its model.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::data::{Classes, LabelKind, Normalization, Preprocess, TrainingData};
+
+/// What a model takes and gives. A model file stores it as its metadata.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Description {
+    /// The class of each output.
+    pub classes: Classes,
+    /// How an image is brought to the model's size.
+    pub preprocess: Preprocess,
+    /// How its pixels become the module's input. The stored graph includes this step.
+    pub normalization: Normalization,
+    /// Whether an image may have any number of classes.
+    pub is_multi_label: bool,
+    /// What stands between the classes of a multi-label answer. By default `;`.
+    pub label_separator: char,
+    /// The hub id or folder of the weights that training started from, if that is known.
+    pub pretrained_from: Option<String>,
+}
+
+impl Description {
+    /// The description of a single-label model.
+    pub fn new(classes: Classes, preprocess: Preprocess, normalization: Normalization) -> Self {
+        Self {
+            classes,
+            preprocess,
+            normalization,
+            is_multi_label: false,
+            label_separator: ';',
+            pretrained_from: None,
+        }
+    }
+
+    /// The description of a model that trains on `data`, which must be images.
+    pub fn of(data: &TrainingData) -> Result<Self> {
+        let (loaders, normalization) = data.image_source()?;
+        let single = Self::new(loaders.classes().clone(), *loaders.preprocess(), normalization.clone());
+        Ok(Self { is_multi_label: loaders.is_multi_label(), ..single })
+    }
+
+    pub(super) fn label_kind(&self) -> LabelKind {
+        LabelKind { classes: self.classes.len(), is_multi_label: self.is_multi_label }
+    }
+}

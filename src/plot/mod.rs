@@ -1,0 +1,54 @@
+//! Pictures of data and results, as SVG or PNG. They need no font on the system.
+//!
+//! ```
+//! use tapetum::plot::Chart;
+//!
+//! let figure = Chart::new("epoch", "accuracy").line("valid", [(1.0, 0.81), (2.0, 0.88)]).figure();
+//! assert!(figure.svg().contains("accuracy"));
+//! ```
+
+mod axis;
+mod canvas;
+mod chart;
+mod curves;
+mod grid;
+mod images;
+mod matrix;
+#[cfg(feature = "png")]
+mod raster;
+mod svg;
+
+use std::path::Path;
+
+pub use chart::Chart;
+pub use grid::grid;
+pub use images::{batch, batch_with_names, item};
+
+use crate::{Error, Result};
+
+/// A finished picture.
+#[derive(Clone, Debug)]
+#[must_use = "a figure goes nowhere until it is saved"]
+pub struct Figure {
+    size: canvas::Point,
+    shapes: Vec<canvas::Shape>,
+}
+
+impl Figure {
+    /// Writes an `.svg` file or, with the `png` feature, a `.png` file.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let bytes = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("svg") => self.svg().into_bytes(),
+            #[cfg(feature = "png")]
+            Some("png") => self.image().to_png(),
+            _ => {
+                return Err(Error::file(
+                    path,
+                    "pictures are `.svg` or, with the `png` feature, `.png`; name one",
+                ));
+            }
+        };
+        std::fs::write(path, bytes).map_err(Error::io(path))
+    }
+}

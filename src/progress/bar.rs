@@ -1,0 +1,86 @@
+//! One slow step.
+
+use std::fmt::{Display, Write as _};
+use std::io::Write as _;
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+
+/// Away from a terminal, a line is printed at most this often.
+const LINE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// Prints a line on standard error. If nobody is listening there, the work still goes on.
+pub fn note(line: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{line}");
+}
+
+/// Shows how far a step has come, its rate and the time left. It disappears when it is dropped.
+pub struct Bar {
+    bar: ProgressBar,
+    unit: &'static str,
+    last_line: Instant,
+}
+
+impl Bar {
+    /// A bar for `total` things, if that is known, which `unit` names in the plural.
+    pub fn new(title: impl Into<String>, unit: &'static str, total: Option<u64>) -> Self {
+        let write_status = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
+            let _ = out.write_str(&status(unit, state.pos(), state.len(), state.per_sec()));
+        };
+        let style = ProgressStyle::with_template("{prefix} {bar:20.cyan/dim} {status} {wide_msg}")
+            .expect("the template is valid")
+            .with_key("status", write_status)
+            .progress_chars("━╸─");
+        let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
+        let bar = bar.with_style(style).with_prefix(title.into()).with_finish(ProgressFinish::AndClear);
+        Self { bar, unit, last_line: Instant::now() }
+    }
+
+    /// Sets the text after the figures.
+    pub fn remark(&self, text: String) {
+        self.bar.set_message(text);
+    }
+
+    /// Moves on to `done` things.
+    pub fn reach(&mut self, done: u64) {
+        self.bar.set_position(done);
+        if self.bar.is_hidden() && self.last_line.elapsed() >= LINE_INTERVAL {
+            self.last_line = Instant::now();
+            let status = status(self.unit, done, self.bar.length(), self.bar.per_sec());
+            note(format!("{}: {status} {}", self.bar.prefix(), self.bar.message()).trim_end());
+        }
+    }
+}
+
+fn status(unit: &str, done: u64, total: Option<u64>, rate: f64) -> String {
+    let mut text = total.map_or(format!("{done} {unit}"), |total| format!("{done}/{total} {unit}"));
+    if rate > 0.0 && rate.is_finite() {
+        let _ = write!(text, ", {rate:.*}/s", usize::from(rate < 100.0));
+        if let Some(total) = total {
+            let _ = write!(text, ", {} left", clock(total.saturating_sub(done) as f64 / rate));
+        }
+    }
+    text
+}
+
+/// A length of time as `4.2s`, `3m05s` or `1h20m`.
+pub(super) fn clock(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        0..60 => format!("{seconds:.1}s"),
+        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
+        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_status_gives_the_rate_and_the_time_left() {
+        assert_eq!(status("images", 640, Some(5888), 72.04), "640/5888 images, 72.0/s, 1m13s left");
+        assert_eq!(status("images", 0, Some(5888), 0.0), "0/5888 images");
+        assert_eq!(status("files", 900, None, 450.0), "900 files, 450/s");
+        assert_eq!([4.24, 59.7, 4800.0].map(clock), ["4.2s", "1m00s", "1h20m"]);
+    }
+}

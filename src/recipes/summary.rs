@@ -1,0 +1,122 @@
+//! The figures that a run reports.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::Recipe;
+use crate::data::Classes;
+use crate::metrics::{Accuracy, BalancedAccuracy, F1, Metric, Predictions};
+
+/// From this ratio of the largest class to the smallest on, accuracy alone would mislead.
+const SKEW: usize = 3;
+
+/// How a model does on one set. With no set, there are no items and no scores.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Scores {
+    /// The number of images.
+    pub items: usize,
+    /// [`Accuracy`].
+    pub accuracy: Option<f64>,
+    /// [`BalancedAccuracy`].
+    pub balanced_accuracy: Option<f64>,
+    /// [`F1`].
+    pub f1: Option<f64>,
+    /// The recall of each class that has images.
+    pub recall: Vec<Option<f64>>,
+    #[serde(skip)]
+    is_skewed: bool,
+    #[serde(skip)]
+    is_multi_label: bool,
+}
+
+impl Scores {
+    /// Measures `predictions`.
+    pub fn of(predictions: &Predictions) -> Self {
+        let counts = predictions.class_counts();
+        let sizes = || counts.iter().map(|class| class.actual).filter(|&size| size > 0);
+        Self {
+            items: predictions.items(),
+            accuracy: Some(Accuracy.measure(predictions)),
+            balanced_accuracy: Some(BalancedAccuracy.measure(predictions)),
+            f1: Some(F1.measure(predictions)),
+            recall: counts.iter().map(|class| (class.actual > 0).then(|| class.recall())).collect(),
+            is_skewed: sizes().max() >= sizes().min().map(|least| SKEW * least),
+            is_multi_label: predictions.is_multi_label(),
+        }
+    }
+
+    /// One line or, for skewed classes, balanced accuracy first and then the recall of each class.
+    pub(super) fn write(&self, out: &mut fmt::Formatter, images: &str, classes: &Classes) -> fmt::Result {
+        let (Some(accuracy), Some(balanced), Some(f1)) = (self.accuracy, self.balanced_accuracy, self.f1)
+        else {
+            return write!(out, "no accuracy, since there are no {images}");
+        };
+        let items = self.items;
+        if self.is_multi_label {
+            return write!(out, "accuracy {accuracy:.4} (every label right), F1 {f1:.4} on {items} {images}");
+        } else if !self.is_skewed {
+            return write!(out, "accuracy {accuracy:.4} on {items} {images}");
+        }
+        write!(
+            out,
+            "balanced accuracy {balanced:.4}, accuracy {accuracy:.4} on {items} {images} of uneven classes"
+        )?;
+        let mut present =
+            classes.iter().zip(&self.recall).filter_map(|(class, recall)| Some((class, (*recall)?)));
+        present
+            .try_for_each(|(class, recall)| write!(out, "\n  recall {recall:.4}  {}", class.escape_debug()))
+    }
+}
+
+/// What a training run did. It prints as a few lines, and serialises as the run's `summary.json`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TrainingSummary {
+    /// The scores of the validation set.
+    #[serde(flatten)]
+    pub valid: Scores,
+    /// Those of the test set, which is scored once, at the end.
+    pub test: Option<Scores>,
+    /// The class names.
+    pub classes: Classes,
+    /// The images that it was scored on.
+    pub valid_items: usize,
+    /// The images that it trained on.
+    pub train_items: usize,
+    /// The images and rows that could not be used.
+    pub left_out: usize,
+    /// The epochs that ran, a frozen one included.
+    pub epochs: usize,
+    /// The peak learning rate.
+    pub rate: f64,
+    /// The wall time, loading included.
+    pub seconds: f64,
+    /// The model file.
+    #[serde(serialize_with = "lossy")]
+    pub model: PathBuf,
+    /// The settings.
+    pub recipe: Recipe,
+}
+
+/// JSON cannot hold a name that is not Unicode, and that must not cost a finished run.
+fn lossy<Serializer: serde::Serializer>(
+    path: &std::path::Path,
+    to: Serializer,
+) -> Result<Serializer::Ok, Serializer::Error> {
+    to.collect_str(&path.display())
+}
+
+impl fmt::Display for TrainingSummary {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "saved {} after {:.1} s", self.model.display(), self.seconds)?;
+        self.valid.write(out, "validation images", &self.classes)?;
+        if let Some(test) = &self.test {
+            writeln!(out)?;
+            test.write(out, "test images", &self.classes)?;
+        }
+        Ok(())
+    }
+}

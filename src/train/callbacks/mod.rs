@@ -1,0 +1,15 @@
+//! The built-in callbacks.
+
+mod best;
+mod clip;
+mod csv_log;
+mod ema;
+mod mix;
+mod save;
+
+pub use best::{EarlyStopping, KeepBest};
+pub use clip::ClipGradients;
+pub use csv_log::CsvLog;
+pub use ema::Ema;
+pub use mix::{CutMix, MixUp};
+pub use save::SaveCheckpoints;

@@ -1,0 +1,34 @@
+//! The training loop, and all that steers it.
+//!
+//! A [`Learner`] runs a list of [`Phase`]s, each with its [`Rates`] and [`Schedule`]; `fit`, `fit_one_cycle`
+//! and `fine_tune` are such lists. [`Callback`]s watch or change the run, and a [`Recorder`] remembers it.
+
+mod callback;
+mod callbacks;
+mod checkpoint;
+mod fit;
+mod learner;
+mod loss;
+mod outputs;
+mod phase;
+mod pretrained;
+mod rate_finder;
+mod rate_sweep;
+mod rates;
+mod recorder;
+mod schedule;
+mod step;
+mod validate;
+
+pub use callback::{Callback, Flow, Training};
+pub use callbacks::{ClipGradients, CsvLog, CutMix, EarlyStopping, Ema, KeepBest, MixUp, SaveCheckpoints};
+pub use checkpoint::Checkpoint;
+pub use learner::Learner;
+pub use loss::Loss;
+pub(crate) use outputs::Outputs;
+pub use outputs::Validation;
+pub use phase::{FINE_TUNE_RATE, Phase, Position, Trainable};
+pub use rate_sweep::RateSweep;
+pub use rates::Rates;
+pub use recorder::{EpochRecord, Recorder, StepRecord};
+pub use schedule::Schedule;

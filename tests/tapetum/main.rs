@@ -1,0 +1,11 @@
+//! The library and the binary, used as their users do. One test binary saves linking several.
+
+mod callbacks;
+mod classifier;
+#[cfg(feature = "cli")]
+mod command_line;
+mod learner;
+#[cfg(feature = "png")]
+mod pictures;
+mod references;
+mod support;
