@@ -62,7 +62,7 @@ def published(name: str) -> dict[str, Tensor]:
 
 
 def main() -> None:
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     with torch.no_grad():
         for name in PUBLISHED:
             tensors |= made_up(name) | published(name)

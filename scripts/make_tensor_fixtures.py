@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from math import inf, nan
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -19,7 +19,7 @@ FIXTURE = Path(__file__).parents[1] / "crates/tapetum-tensor/tests/pytorch/opera
 TYPES = {torch.float64: "float", torch.int64: "integer", torch.uint8: "byte", torch.bool: "bool"}
 
 # A shape stands for random values of that shape.
-Input = tuple[int, ...] | Tensor
+Input: TypeAlias = tuple[int, ...] | Tensor
 Case = tuple[str, list[Input], Callable[..., Tensor]]
 
 

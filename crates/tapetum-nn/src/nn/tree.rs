@@ -9,6 +9,15 @@ use super::{Parameter, Statistic};
 
 /// Something that may hold parameters. `#[derive(Module)]` implements it, and the methods of
 /// [`Module`](trait@super::Module) walk it.
+///
+/// A field whose weights could not be found does not compile, so it cannot go untrained unseen:
+///
+/// ```compile_fail,E0277
+/// # extern crate tapetum_nn as tapetum;
+/// # use tapetum::nn::{Linear, Module};
+/// #[derive(Clone, Module)]
+/// struct Shared(std::sync::Arc<Linear>);
+/// ```
 #[diagnostic::on_unimplemented(
     message = "the parameters of `{Self}` cannot be listed",
     note = "add `#[derive(Module)]` to the type, or `#[module(skip)]` to a field that holds no weights"

@@ -27,6 +27,7 @@ type Listener = Arc<dyn Fn(Download) + Send + Sync>;
 
 /// Fetches models' files into a cache. A file that is there already costs no request.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "hub"), allow(dead_code, reason = "only downloads use the token and the listener"))]
 pub struct Hub {
     cache: PathBuf,
     endpoint: String,

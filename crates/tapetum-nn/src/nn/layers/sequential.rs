@@ -9,6 +9,9 @@ use crate::nn::{Mode, Module, boxed};
 /// Layers of any types that run one after another, named by their positions. It dereferences to
 /// the list of them.
 ///
+/// It is one parameter group. To freeze a body under a head, or to give each its own rate, join them
+/// in a [`Classifier`](crate::models::Classifier).
+///
 /// ```
 /// # use tapetum_nn::nn::{Linear, Relu, sequential};
 /// let mut model = sequential![Linear::new(784, 64), Relu, Linear::new(64, 1000)];
