@@ -18,10 +18,10 @@ from torch.nn import functional as F
 # fastai 2.8.12 imports this decorator, which PyTorch 2.16 no longer has.
 vars(torch.jit)["script"] = lambda function: function
 
-from fastai.layers import ConvLayer
-from fastai.learner import Learner
-from fastai.optimizer import Adam as FastaiAdam
-from fastai.vision.learner import create_head
+from fastai.layers import ConvLayer  # noqa: E402
+from fastai.learner import Learner  # noqa: E402
+from fastai.optimizer import Adam as FastaiAdam  # noqa: E402
+from fastai.vision.learner import create_head  # noqa: E402
 
 FIXTURES = Path(__file__).parents[1] / "crates/tapetum-nn/tests/fixtures"
 STEPS = 10
