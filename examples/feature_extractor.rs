@@ -1,6 +1,6 @@
 //! A small head on a fixed ResNet-18, at three learning rates. The body sees each photo once.
 //!
-//! `cargo run --release --example feature_extractor -- DATA [CLASS=NAME]...`, where `DATA` holds
+//! `cargo run --release --example feature_extractor -- DATA [SEED] [CLASS=NAME]...`, where `DATA` holds
 //! `Train/<class>/`, `Validation/<class>/` and perhaps `Test/<class>/`, or is a label table. The pairs pick
 //! classes and give them names to display. It writes two pictures.
 
@@ -13,8 +13,10 @@ use tapetum::prelude::*;
 const RATE: f64 = 1e-4;
 
 fn main() -> tapetum::Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (path, pairs) = arguments.split_first().expect("give the folder that holds Train/ and Validation/");
+    let mut arguments = std::env::args().skip(1);
+    let path = arguments.next().expect("give the folder that holds Train/ and Validation/");
+    set_seed(arguments.next().map_or(0, |seed| seed.parse().expect("the seed is a whole number")));
+    let pairs: Vec<String> = arguments.collect();
     let (classes, mut names): (Vec<_>, Vec<_>) =
         pairs.iter().map(|pair| pair.split_once('=').unwrap_or((pair, pair))).unzip();
 

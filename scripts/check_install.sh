@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the last commit as a user would, from its git URL and from its packages, and runs each binary's demo
-# outside the checkout. Arguments go to `cargo install`; with `--debug` it reuses what the tests built.
+# outside the checkout. It also trains with a program that depends on the library by that URL. Arguments go to
+# `cargo install`; with `--debug` it reuses what the tests built.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -14,6 +15,14 @@ install_and_run() {
 
 git clone --quiet "$checkout" clone
 install_and_run --locked --git "file://$scratch/clone" tapetum "$@"
+
+cargo new --quiet --vcs none program
+cp clone/examples/own_parts.rs program/src/main.rs
+echo "tapetum = { git = 'file://$scratch/clone' }" >> program/Cargo.toml
+# The same versions and profiles, so that the dependencies are not built again.
+cp clone/Cargo.lock program
+sed -n '/^\[profile/,$p' clone/Cargo.toml >> program/Cargo.toml
+cargo run --manifest-path program/Cargo.toml --target-dir "$checkout/target" | grep -E '^accuracy (1|0\.9)'
 
 # Installing is the check that the packages build.
 cargo package --manifest-path clone/Cargo.toml --workspace --no-verify --target-dir packed

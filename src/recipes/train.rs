@@ -162,10 +162,10 @@ impl Recipe {
     fn schedule(&self, learner: &mut Learner<Box<dyn Module>>, start: &Start) -> Result<(usize, f64)> {
         let ((usual_epochs, usual_rate), what) = match start {
             Start::Pretrained(pretrained) => {
-                (FINE_TUNING, format!("fine-tuning {} for 1 +", pretrained.origin))
+                (FINE_TUNING, format!("fine-tuning {}: epochs 1 +", pretrained.origin))
             }
             Start::Random(architecture) => {
-                (FROM_SCRATCH, format!("training {architecture} from scratch for"))
+                (FROM_SCRATCH, format!("training {architecture} from scratch: epochs"))
             }
         };
         let rate = match self.rate {
@@ -174,7 +174,7 @@ impl Recipe {
             LearningRate::Fixed(rate) => rate,
         };
         let epochs = self.epochs.unwrap_or(usual_epochs);
-        self.note(format!("{what} {epochs} epochs at rate {rate:.1e} on {}", Device::current()));
+        self.note(format!("{what} {epochs}, rate {rate:.1e}, on {}", Device::current()));
         Ok((epochs, rate))
     }
 

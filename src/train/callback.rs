@@ -36,9 +36,9 @@ pub struct Training<'a> {
 impl Training<'_> {
     /// The number of this epoch in the learner's life, from 1, and the number that this fit will end on.
     pub fn epoch_of_total(&self) -> (usize, usize) {
-        let ahead: usize = self.phases[self.position.phase..].iter().map(|phase| phase.epochs).sum();
+        let epochs = self.phases[self.position.phase..].iter().map(|phase| phase.epochs);
         let done = self.recorder.epochs.len();
-        (done + 1, done + ahead - self.position.epoch)
+        (done + 1, epochs.fold(done, usize::saturating_add) - self.position.epoch)
     }
 }
 
