@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use tapetum::data::{Fetcher, FileIndex, Policy};
-use tapetum::models;
+use tapetum::models::BodyAndHead;
 use tapetum::nn::{AdaptiveAvgPool2d, Flatten, Groups, Init, Linear};
 use tapetum::prelude::*;
 use tapetum::train::SaveCheckpoints;
@@ -29,10 +29,8 @@ fn main() -> tapetum::Result<()> {
             .valid_batch_size(256)
             .load()?;
         let linear = Linear::new(pretrained.features(), data.classes().len()).init(Init::XavierUniform);
-        let model = models::Classifier::new(
-            pretrained.body(),
-            sequential![AdaptiveAvgPool2d::new(1), Flatten, linear],
-        );
+        let model =
+            BodyAndHead::new(pretrained.body(), sequential![AdaptiveAvgPool2d::new(1), Flatten, linear]);
         let rates = [1e-5, 1e-4];
         let mut learner = Learner::new(TrainingData::standardized(data)?, model)
             .optimizer(Adam::new(0.0).weight_decay(5e-4).with_groups(Groups::split_before(["head"]), &rates))

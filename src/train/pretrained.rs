@@ -4,10 +4,10 @@ use super::Learner;
 use crate::Result;
 use crate::data::{DataLoaders, TrainingData};
 use crate::error::require;
-use crate::models::{self, Hub, Pretrained};
+use crate::models::{BodyAndHead, Hub, Pretrained};
 use crate::nn::Freeze;
 
-impl Learner<models::Classifier> {
+impl Learner<BodyAndHead> {
     /// fastai's `vision_learner`: the body of a [pretrained](Pretrained::load) model, frozen, under a new head
     /// for the data's classes, with images normalised as its weights expect.
     pub fn pretrained(data: DataLoaders, name: &str) -> Result<Self> {

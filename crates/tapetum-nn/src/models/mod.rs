@@ -13,15 +13,15 @@
 //! ```
 
 mod architecture;
-mod classifier;
 mod config;
+mod head;
 mod hub;
 mod pretrained;
 mod resnet;
 mod small;
 
 pub use architecture::Architecture;
-pub use classifier::{Classifier, fastai_head, linear_head};
+pub use head::{BodyAndHead, fastai_head, linear_head};
 pub use hub::{Download, Hub};
 pub use pretrained::Pretrained;
 pub use resnet::{ResNet, ResNetBlock, ResNetLayout};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tapetum_tensor::RandomState;
 
 use super::config::{self, Config, Inputs};
-use super::{Architecture, Classifier, Hub, fastai_head};
+use super::{Architecture, BodyAndHead, Hub, fastai_head};
 use crate::nn::{Module, Weights};
 use crate::{Error, Result};
 
@@ -94,8 +94,8 @@ impl Pretrained {
 
     /// The body under a new [`fastai_head`] for `classes`. Nothing is frozen yet.
     #[track_caller]
-    pub fn classifier(&self, classes: usize) -> Classifier {
-        Classifier::new(self.body(), fastai_head(self.features(), classes))
+    pub fn classifier(&self, classes: usize) -> BodyAndHead {
+        BodyAndHead::new(self.body(), fastai_head(self.features(), classes))
     }
 
     /// The network as it was published, with the classifier for the classes that it learned.

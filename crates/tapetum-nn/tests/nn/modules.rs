@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::panic::{self, AssertUnwindSafe};
 
-use tapetum::models::{Classifier, ResNet, ResNetLayout, fastai_head};
+use tapetum::models::{BodyAndHead, ResNet, ResNetLayout, fastai_head};
 use tapetum::nn::{
     BatchNorm, Conv2d, Freeze, Groups, Linear, Mode, Module, Parameter, Relu, Statistic, sequential,
 };
@@ -123,7 +123,7 @@ fn training_a_clone_leaves_the_original_alone() {
 
 #[test]
 fn a_resnet_freezes_in_fastais_three_groups() {
-    let mut model = Classifier::new(ResNet::body(ResNetLayout::RESNET18, 3), fastai_head(512, 5));
+    let mut model = BodyAndHead::new(ResNet::body(ResNetLayout::RESNET18, 3), fastai_head(512, 5));
     assert_eq!(model.groups(), Groups::split_before(["body.layer3", "head"]));
     let all = model.trainable();
     let from = |first: &str| all[all.iter().position(|name| name == first).unwrap()..].to_vec();

@@ -10,7 +10,7 @@ use crate::nn::{Mode, Module, boxed};
 /// the list of them.
 ///
 /// It is one parameter group. To freeze a body under a head, or to give each its own rate, join them
-/// in a [`Classifier`](crate::models::Classifier).
+/// in a [`BodyAndHead`](crate::models::BodyAndHead).
 ///
 /// ```
 /// # use tapetum_nn::nn::{Linear, Relu, sequential};

@@ -12,21 +12,21 @@ use crate::nn::{
 /// Its [groups](Module::groups) are the body's and then the head, so [`freeze`](Module::freeze)
 /// leaves only the head to train.
 #[derive(Clone, Debug, Module)]
-pub struct Classifier {
+pub struct BodyAndHead {
     /// From images to features.
     pub body: Box<dyn Module>,
     /// From features to logits.
     pub head: Box<dyn Module>,
 }
 
-impl Classifier {
+impl BodyAndHead {
     /// Joins the two.
     pub fn new(body: impl Module, head: impl Module) -> Self {
         Self { body: boxed(body), head: boxed(head) }
     }
 }
 
-impl Module for Classifier {
+impl Module for BodyAndHead {
     #[track_caller]
     fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
         self.head.forward(&self.body.forward(input, mode), mode)
