@@ -83,7 +83,7 @@ pub unsafe fn run(
         let (part, channels) = (item / chunks, run_at(result.channels, CHUNK, item % chunks));
         let (image, lines) = (part / bands, run_at(result.height, lines, part % bands));
         let (count, stride) = (lines.len() * result.width, channels.len().next_multiple_of(LANES));
-        let rows = Rows::Run { start: result.pixel(image, lines.start, 0), count };
+        let rows = Rows::run(result.pixel(image, lines.start, 0)..result.pixel(image, lines.end, 0));
         let band =
             Band { image, lines, channels, target: worker.sums.floats(count * stride + 2 * LANES), stride };
         fill(&band);

@@ -7,6 +7,7 @@ use fearless_simd::Level;
 use tapetum_graph::Storage;
 use tapetum_graph::plan::{Slot, View};
 
+use crate::ahead::Ahead;
 use crate::buffer::CpuBuffer;
 use crate::memory::{Scratch, Shared};
 use crate::pool::Pool;
@@ -40,6 +41,7 @@ pub struct Worker {
     pub sums: Scratch,
     /// A fused program's registers.
     pub registers: Scratch,
+    pub ahead: Ahead,
 }
 
 /// The threads, each with its buffers.
@@ -111,6 +113,13 @@ impl Frame<'_> {
     #[inline(always)]
     pub fn address<T>(&self, operand: Operand) -> Shared<T> {
         self.addresses[operand.slot].skip(operand.offset * operand.storage.bytes()).cast()
+    }
+
+    /// The addresses of some of an operand's elements.
+    #[inline(always)]
+    pub fn span(&self, operand: Operand, elements: Range<usize>) -> Range<usize> {
+        let (start, size) = (self.address::<u8>(operand).at(0).addr(), operand.storage.bytes());
+        start + elements.start * size..start + elements.end * size
     }
 }
 

@@ -13,6 +13,7 @@
 // Every line of a kernel is pointer arithmetic under that one contract.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+mod ahead;
 mod backend;
 mod bands;
 mod buffer;
@@ -32,7 +33,3 @@ mod simd;
 pub use backend::{Cpu, CpuOptions};
 pub use instruction_set::InstructionSet;
 pub use profile::{Profile, ProfileRow};
-
-fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}

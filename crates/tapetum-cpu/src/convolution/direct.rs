@@ -10,15 +10,13 @@ use super::patches::{Gather, Grid};
 use super::{Convolution, Geometry};
 use crate::context::{Context, Frame, Operand, Worker, run_at, runs};
 use crate::executable::{Kernel, Target};
-use crate::fused::{Program, Rows, Running};
+use crate::fused::{Program, Running};
 use crate::product::{
     self, Blocked, CHUNK_PANELS, Encoded, Format, Left, MOST_ROWS, Matrix, Product, Weights,
 };
 use crate::simd::{LANES, vectorized, with_float};
 
-const CHUNK: usize = CHUNK_PANELS * LANES;
-
-/// Rows whose results stay in the first-level cache on their way to the program.
+/// The most rows that go to the program together.
 const STRIP: usize = 48;
 
 /// Rows of one grid, against one matrix for each group.
@@ -33,7 +31,9 @@ pub struct Direct {
     groups: usize,
     grids: Vec<(Grid, Gather)>,
     blocks: Vec<Block>,
-    weights: Arc<Weights>,
+/// The columns that go to the program together.
+ chunk: usize,
+ weights: Arc<Weights>,
     program: Program,
 }
 
@@ -127,11 +127,11 @@ impl Direct {
             let gather = grid.plan_gather(0..grid.depth());
             (grid, gather)
         };
-        Self {
-            input,
-            groups,
-            grids: grids.into_iter().map(with_gather).collect(),
-            blocks,
+        // Long rows suit main memory, as long as their weights stay in the cache and every thread has work.
+        let fitting = (32 << 10) / weights.format.panel_size(grids.iter().map(Grid::depth).max().unwrap_or(0));
+        let chunks = if blocks.len() >= 16 { (fitting / CHUNK_PANELS).clamp(1, 8) } else { 1 };
+        let chunk = (1 << chunks.ilog2()) * CHUNK_PANELS * LANES;
+        Self { input, groups, chunk, grids: grids.into_iter().map(with_gather).collect(), blocks,
             weights: weights.into(),
             program,
         }
@@ -180,7 +180,7 @@ impl Blocked for Work<'_> {
     }
 
     fn chunks(&self) -> usize {
-        self.columns().div_ceil(CHUNK)
+        self.columns().div_ceil(self.kernel.chunk)
     }
 
     fn rows(&self, index: usize) -> usize {
@@ -218,42 +218,47 @@ impl Blocked for Work<'_> {
         let (block, group) = self.locate(index);
         let (grid, format) = (&self.kernel.grids[block.grid].0, self.kernel.weights.format);
         let (weights, depth) = (&self.weights[block.first_matrix + group], grid.depth());
-        let (columns, row_size) = (run_at(self.columns(), CHUNK, chunk), format.row_size(depth));
+        let (columns, row_size) = (run_at(self.columns(), self.kernel.chunk, chunk), format.row_size(depth));
         let panels = columns.len().div_ceil(LANES);
-        let sums = worker.sums.floats((STRIP + 1) * CHUNK);
+        // The results of a strip stay in the first-level cache.
+        let strip_rows = (STRIP * CHUNK_PANELS / panels).clamp(12, STRIP) / 12 * 12;
+        let (sums, strips) = (worker.sums.floats((strip_rows + 2) * panels * LANES), block.rows.len().div_ceil(strip_rows));
+        let next_input = self.kernel.blocks.get(index / self.kernel.groups + 1).filter(|next| next.rows != block.rows);
+        let next_input = self.frame.span(self.kernel.input, next_input.map_or(0..0, |next| grid.reads(&next.rows)));
+        let panel_at = |chunk: usize| weights.panel(0, chunk * self.kernel.chunk / LANES);
         let mut pass = self.running.pass(&mut worker.registers);
         pass.begin(group * self.columns() + columns.start..group * self.columns() + columns.end);
-        let mut list = [0; STRIP];
-        for strip in runs(0..block.rows.len(), STRIP) {
-            let (start, count) = (block.rows.start + strip.start, strip.len());
-            let rows = match grid.result_pixels(start..start + count) {
-                None => Rows::Run { start, count },
-                Some(pixels) => {
-                    list.iter_mut().zip(pixels).for_each(|(entry, pixel)| *entry = pixel);
-                    Rows::List(&list[..count])
-                }
-            };
-            pass.prefetch(rows);
+        
+        for (number, strip) in runs(0..block.rows.len(), strip_rows).enumerate() {
+            let (count, pixels) = (strip.len(), || grid.result_pixels(block.rows.start + strip.start..block.rows.start + strip.end));
+            worker.ahead.clear();
+            pixels().for_each(|rows| pass.look_ahead(rows, &mut worker.ahead));
+            worker.ahead.push_part(&next_input, chunk * strips + number, self.chunks() * strips);
+            worker.ahead.spread(count, panels);
             let next_chunk = if strip.end == block.rows.len() { (chunk + 1) % self.chunks() } else { chunk };
             let product = Product {
                 format,
                 depth,
                 left: Left::rows(encoded.add(strip.start * row_size), row_size, count),
-                right: weights.panel(0, chunk * CHUNK_PANELS),
+                right: panel_at(chunk),
                 panel_size: weights.panel_size,
                 panels,
-                next_right: weights.panel(0, next_chunk * CHUNK_PANELS),
+                next_right: panel_at(next_chunk),
                 sums,
                 sums_stride: panels * LANES,
                 accumulate: false,
             };
             // With a stride beyond its kernel, a transposed convolution has grids that no tap reaches.
             if depth > 0 {
-                product.run(self.frame.level)
+                product.run(self.frame.level, &mut worker.ahead)
             } else {
                 sums.write_bytes(0, count * panels * LANES)
             }
-            pass.consume(rows, sums, panels * LANES);
+            let mut source = sums;
+            for rows in pixels() {
+                pass.consume(rows, source, panels * LANES);
+                source = source.add(rows.count() * panels * LANES);
+            }
         }
         pass.finish(index / self.kernel.groups);
     }

@@ -1,5 +1,7 @@
 //! Any convolution's weight gradient, as a product summed over pixels.
 
+use std::ops::Range;
+
 use tapetum_graph::Error;
 
 use super::WeightGradient;
@@ -31,7 +33,7 @@ impl DirectGradient {
             (geometry.output.channels / geometry.groups, grid.depth(), BLOCK.min(grid.rows()));
         let format = Format::for_plain(target, depth, filters.min(columns));
         let sizes =
-            Sizes { format, blocks: grid.rows().div_ceil(BLOCK), depth, positions: 1, filters, columns };
+            Sizes { format, blocks: grid.rows().div_ceil(BLOCK), depth, positions: 1, taps: 1, filters, columns };
         let gathers = runs(0..columns, PIECE).map(|columns| grid.plan_gather(columns)).collect();
         Self { operands, grid, gathers, sizes }
     }
@@ -39,9 +41,10 @@ impl DirectGradient {
 
 impl Kernel for DirectGradient {
     unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
-        let frame = context.frame;
+        let (frame, size) = (context.frame, self.sizes.filters * self.sizes.columns);
+ let result = frame.address::<f32>(self.operands.result);
         (0..self.operands.geometry.groups)
-            .try_for_each(|group| self.sizes.run(context, &Work { kernel: self, frame, group }))
+            .try_for_each(|group| self.sizes.run(context, &Work { kernel: self, frame, group }, result.skip(group * size)))
     }
 
     fn method(&self) -> String {
@@ -96,10 +99,15 @@ impl Summed for Work<'_> {
         }
     }
 
+    fn reads(&self, block: usize) -> [Range<usize>; 2] {
+        let DirectGradient { operands: WeightGradient { geometry, image, gradient, .. }, grid, .. } = self.kernel;
+        let (rows, filters) = (run_at(grid.rows(), BLOCK, block), geometry.output.channels);
+        [self.frame.span(*image, grid.reads(&rows)), self.frame.span(*gradient, rows.start * filters..rows.end * filters)]
+    }
+
     unsafe fn deliver(&self, sums: &Sums) {
-        let (sizes, result) = (&self.kernel.sizes, self.frame.address::<f32>(self.kernel.operands.result));
         vectorized!(self.frame.level, simd => for (index, filter) in sums.filters.clone().enumerate() {
-            let target = result.at((self.group * sizes.filters + filter) * sizes.columns + sums.columns.start);
+            let target = sums.target.add(filter * self.kernel.sizes.columns + sums.columns.start);
             for column in starts(sums.columns.len()) {
                 let values = load(simd, sums.start.add(index * sums.filter_stride + column));
                 sums.write(values, target.add(column), column);

@@ -68,6 +68,7 @@ pub struct Convolution {
 }
 
 /// The gradient of a convolution's weights.
+#[derive(Clone, Copy)]
 pub struct WeightGradient {
     geometry: Geometry,
     image: Operand,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::Geometry;
 use crate::bands::Images;
+use crate::fused::Rows;
 use crate::simd::*;
 
 /// A grid of results that all have the same taps.
@@ -99,13 +100,30 @@ impl Grid {
         })
     }
 
-    /// The pixel of the result that each row is, or `None` if their numbers are the same.
-    pub fn result_pixels(&self, rows: Range<usize>) -> Option<impl Iterator<Item = usize>> {
-        let (first, spacing) = (self.first, self.spacing);
-        let pixel = move |[image, y, x]: [usize; 3]| {
-            self.result.pixel(image, first[0] + y * spacing[0], first[1] + x * spacing[1])
+    /// The pixels of the result that `rows` are, in order.
+    pub fn result_pixels(&self, rows: Range<usize>) -> impl Iterator<Item = Rows> {
+        let ([height, width], [top, left], spacing) = (self.size, self.first, self.spacing);
+        let mut rest = rows;
+        std::iter::from_fn(move || {
+            let (row, x) = (rest.start, rest.start % width);
+            if rest.is_empty() || spacing == [1, 1] {
+                return Some(Rows::run(std::mem::take(&mut rest))).filter(|rows| rows.length > 0);
+            }
+            let lines = rest.len().min(width - x);
+            rest.start += lines;
+            let start = self.result.pixel(row / (height * width), top + row / width % height * spacing[0], left + x * spacing[1]);
+            Some(Rows { start, lines, length: 1, pitch: spacing[1] })
+        })
+    }
+
+    /// Roughly the elements of the input that `rows` are the first to read, unless the taps skip most.
+    pub fn reads(&self, rows: &Range<usize>) -> Range<usize> {
+        let ([height, width], last) = (self.size, self.taps.last().map_or(0, |(_, [y, _])| *y.max(&0) as usize));
+        let element = |row: usize| {
+            let (y, x) = (row / width % height * self.step[0] + last, row % width * self.step[1]);
+            self.input.pixel(row / (height * width), y, x) * self.input.channels
         };
-        (spacing != [1, 1]).then(|| self.positions(rows).map(pixel))
+        if self.taps.len() < self.step[0] * self.step[1] { 0..0 } else { element(rows.start)..element(rows.end) }
     }
 
     pub fn plan_gather(&self, depth: Range<usize>) -> Gather {

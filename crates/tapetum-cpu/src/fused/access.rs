@@ -7,39 +7,43 @@ use tapetum_graph::shape::offset;
 
 use crate::context::Operand;
 use crate::simd::{
-    Element, LANES, Simd, copy_vectors, fill_vectors, load, prefetch, splat, store, store_first,
-};
+    Element, LANES, Simd, copy_vectors, fill_vectors, load, splat, store, store_first, stream};
 
-/// The rows of a block.
+/// The rows of a block: `lines` runs of `length` consecutive rows, whose starts are `pitch` apart.
 #[derive(Clone, Copy)]
-pub enum Rows<'a> {
-    Run { start: usize, count: usize },
-    List(&'a [usize]),
+pub struct Rows {
+    pub start: usize,
+    pub lines: usize,
+    pub length: usize,
+    pub pitch: usize,
 }
 
-impl Rows<'_> {
+impl Rows {
+    pub fn run(rows: Range<usize>) -> Self {
+        Self { start: rows.start, lines: 1, length: rows.len(), pitch: 0 }
+    }
+
     #[inline(always)]
     pub fn count(self) -> usize {
-        match self {
-            Self::Run { count, .. } => count,
-            Self::List(rows) => rows.len(),
-        }
+        self.lines * self.length
     }
 
+    /// Cuts the rows into parts of at most `most`. Several lines must each fit in one.
     #[inline(always)]
-    pub fn get(self, index: usize) -> usize {
-        match self {
-            Self::Run { start, .. } => start + index,
-            Self::List(rows) => rows[index],
-        }
-    }
-
-    #[inline(always)]
-    pub fn part(self, range: Range<usize>) -> Self {
-        match self {
-            Self::Run { start, .. } => Self::Run { start: start + range.start, count: range.len() },
-            Self::List(rows) => Self::List(&rows[range]),
-        }
+    pub fn parts(self, most: usize) -> impl Iterator<Item = Self> {
+        let mut rest = self;
+        std::iter::from_fn(move || {
+            let mut part = rest;
+            if rest.count() <= most {
+                rest.lines = 0;
+            } else if rest.lines == 1 {
+                (part.length, rest.length, rest.start) = (most, rest.length - most, rest.start + most);
+            } else {
+                part.lines = most / rest.length;
+                (rest.lines, rest.start) = (rest.lines - part.lines, rest.start + part.lines * rest.pitch);
+            }
+            (part.lines > 0).then_some(part)
+        })
     }
 }
 
@@ -47,6 +51,8 @@ impl Rows<'_> {
 #[derive(Debug)]
 pub struct Access {
     pub operand: Operand,
+    /// Whether stores bypass the cache, which saves reading what they overwrite.
+    pub streams: bool,
     sizes: Shape,
     strides: Shape,
     /// The step from any row to the next, if it is always the same.
@@ -65,7 +71,7 @@ impl Access {
         let (sizes, strides): (Shape, Shape) = rows.unzip();
         let even = (1..sizes.len()).all(|next| strides[next - 1] == sizes[next] * strides[next]);
         let row_stride = even.then(|| strides.last().copied().unwrap_or(0));
-        Self { operand, sizes, strides, row_stride, column_stride }
+        Self { operand, streams: false, sizes, strides, row_stride, column_stride }
     }
 
     pub fn is_same_in_every_row(&self) -> bool {
@@ -90,15 +96,21 @@ impl Access {
         row_start + column * self.step()
     }
 
-    /// The number and length of the block's pieces: its rows, or one if they follow each other.
+    /// The block as runs of rows that follow each other in memory: the first row of each, and the
+    /// elements in each.
     #[inline(always)]
-    fn pieces(&self, rows: Rows, width: usize) -> (usize, usize) {
-        match rows {
-            Rows::Run { count, .. } if self.step() == 1 && self.row_stride == Some(width) => {
-                (1, count * width)
+    fn pieces(&self, rows: Rows, width: usize) -> (impl Iterator<Item = usize>, usize) {
+        let joined = self.step() == 1 && self.row_stride == Some(width);
+        let (per_line, length) = if joined { (1, rows.length * width) } else { (rows.length, width) };
+        let (mut line, mut index) = (rows.start, 0);
+        let starts = (0..rows.lines * per_line).map(move |_| {
+            if index == per_line {
+                (line, index) = (line + rows.pitch, 0);
             }
-            _ => (rows.count(), width),
-        }
+            index += 1;
+            line + index - 1
+        });
+        (starts, length)
     }
 
     /// Fills a register. Each piece may spill into the next one's place, which is written after it.
@@ -112,8 +124,8 @@ impl Access {
         to: *mut f32,
     ) {
         let ((pieces, length), step) = (self.pieces(rows, columns.len()), self.step());
-        for piece in 0..pieces {
-            let (source, to) = (base.add(self.start(rows.get(piece), columns.start)), to.add(piece * length));
+        for (piece, row) in pieces.enumerate() {
+            let (source, to) = (base.add(self.start(row, columns.start)), to.add(piece * length));
             match step {
                 1 => copy_vectors(simd, source, to, length),
                 0 => fill_vectors(splat(simd, (*source).to_f32()), to, length),
@@ -135,10 +147,13 @@ impl Access {
     ) {
         let ((pieces, length), step) = (self.pieces(rows, columns.len()), self.step());
         let whole = if step == 1 { length / LANES } else { 0 };
-        for piece in 0..pieces {
-            let (target, first) = (base.add(self.start(rows.get(piece), columns.start)), piece * length);
+        
+        for (piece, row) in pieces.enumerate() {
+            let (target, first) = (base.add(self.start(row, columns.start)), piece * length);
+            let streams = self.streams && target.addr().is_multiple_of(LANES);
             for index in (0..whole).map(|vector| vector * LANES) {
-                let values = E::store(load(simd, from.add(first + index)), target.add(index));
+                let (values, target) = (load(simd, from.add(first + index)), target.add(index));
+                let values = if streams { stream(values, target) } else { E::store(values, target) };
                 if let Some(rounded) = rounded {
                     store(values, rounded.add(first + index));
                 }
@@ -160,14 +175,13 @@ impl Access {
         }
     }
 
-    /// Asks for the memory of a block that comes later.
+    /// Visits the ranges of elements that a block covers, unless they are scattered.
     #[inline(always)]
-    pub fn prefetch(&self, base: *const u8, rows: Rows, columns: &Range<usize>) {
+    pub fn spans(&self, rows: Rows, columns: &Range<usize>, mut visit: impl FnMut(Range<usize>)) {
         if let (1, Some(_)) = (self.step(), self.row_stride) {
-            let ((pieces, length), size) = (self.pieces(rows, columns.len()), self.operand.storage.bytes());
-            for piece in 0..pieces {
-                let start = base.wrapping_add(self.start(rows.get(piece), columns.start) * size);
-                (0..(length * size).div_ceil(64)).for_each(|line| prefetch(start.wrapping_add(line * 64)));
+            let (pieces, length) = self.pieces(rows, columns.len());
+            for row in pieces { let start = self.start(row, columns.start);
+                visit(start..start + length);
             }
         }
     }

@@ -1,11 +1,17 @@
 //! Lays a step's shape out as rows and columns, and gives its values registers.
 
-use tapetum_graph::plan::{Instruction, Slot, View};
+use tapetum_graph::plan::{Instruction, Place, Slot, View};
 use tapetum_graph::shape::memory_order;
 use tapetum_graph::{Binary, Operation, Storage};
 
 use super::{Access, Code, Function, Number, Program, Reducer, Register, reduce};
 use crate::context::Operand;
+
+/// The bytes past which a value will have left the cache before it is read.
+const CACHED: usize = 8 << 20;
+
+/// The same for an output, which the rest of the plan pushes out.
+const CACHED_OUTPUT: usize = 256 << 10;
 
 /// Neighbouring axes that every view steps through as one.
 #[derive(Clone, Copy)]
@@ -111,6 +117,13 @@ impl Program {
             registers: 0,
         };
         program.translate(instructions, access);
+        for code in &mut program.body {
+            if let Code::Store { access, .. } = code {
+                let slot = &slots[access.operand.slot];
+                let cached = if slot.place == Place::Output { CACHED_OUTPUT } else { CACHED };
+                access.streams = !has_source && slot.elements * slot.storage.bytes() > cached;
+            }
+        }
         program
     }
 

@@ -143,7 +143,8 @@ impl Kernel for Program {
                 let (part, chunk) = (unit / chunks, unit % chunks);
                 let rows = run_at(set_rows, part_rows, part % parts);
                 pass.begin(run_at(self.columns, BLOCK, chunk));
-                pass.run(Rows::Run { start: part / parts * set_rows + rows.start, count: rows.len() });
+                let first = part / parts * set_rows;
+ pass.run(Rows::run(first + rows.start..first + rows.end));
                 pass.finish(part);
             }
         });

@@ -7,9 +7,10 @@ use tapetum_graph::Storage;
 use super::arithmetic::{self, Stream, TURN};
 use super::reduce::Accumulator;
 use super::{BLOCK, Code, Number, Register, Rows, Running};
-use crate::context::runs;
+use crate::ahead::{self, Ahead};
+
 use crate::memory::Scratch;
-use crate::simd::{Bf16, Element, LANES, Simd, vectorized};
+use crate::simd::{Bf16, Element, LANES, Simd, finish_streams, vectorized};
 
 /// The distance between registers: a block, and room for loops to run past it.
 pub const REGISTER: usize = BLOCK + TURN + LANES;
@@ -59,6 +60,12 @@ impl<'a> Running<'a> {
     }
 }
 
+impl Drop for Pass<'_> {
+    fn drop(&mut self) {
+        finish_streams();
+    }
+}
+
 impl Pass<'_> {
     /// Starts on at most `BLOCK` columns.
     pub unsafe fn begin(&mut self, columns: Range<usize>) {
@@ -66,46 +73,48 @@ impl Pass<'_> {
         self.block_rows = (BLOCK / columns.len()).min(program.rows);
         (self.columns, self.rows_seen) = (columns, 0);
         if !program.preamble.is_empty() {
-            self.execute(&program.preamble, Rows::Run { start: 0, count: self.block_rows }, std::ptr::null());
+            self.execute(&program.preamble, Rows::run(0..self.block_rows), std::ptr::null());
         }
     }
 
     /// Runs a program that has no source.
     pub(super) unsafe fn run(&mut self, rows: Rows) {
-        for block in runs(0..rows.count(), self.block_rows) {
+        for block in rows.parts(self.block_rows) {
             if self.running.program.rows == 1 {
-                let ahead = self.columns.start + LOOK_AHEAD * BLOCK;
-                self.prefetch_columns(rows, &(ahead..ahead + BLOCK));
+                let later = self.columns.start + LOOK_AHEAD * BLOCK;
+                self.spans(block, &(later..later + BLOCK), ahead::request);
             } else {
-                let ahead = LOOK_AHEAD * self.block_rows;
-                self.prefetch(rows.part(block.start + ahead..block.end + ahead));
+                let start = block.start + LOOK_AHEAD * self.block_rows;
+                self.spans(Rows { start, ..block }, &self.columns, ahead::request);
             }
-            self.run_block(rows.part(block), std::ptr::null());
+            self.run_block(block, std::ptr::null());
         }
     }
 
     /// Runs the program on a source's results, which lie `stride` apart and may be overwritten.
     /// `TURN` more floats after them must be readable.
-    pub unsafe fn consume(&mut self, rows: Rows, source: *mut f32, stride: usize) {
+    pub unsafe fn consume(&mut self, rows: Rows, mut source: *mut f32, stride: usize) {
         let width = self.columns.len();
         if stride != width {
             (1..rows.count())
                 .for_each(|row| source.add(row * width).copy_from(source.add(row * stride), width));
         }
-        for block in runs(0..rows.count(), self.block_rows) {
-            self.run_block(rows.part(block.clone()), source.add(block.start * width));
+        for block in rows.parts(self.block_rows) { self.run_block(block, source); source = source.add(block.count() * width);
         }
     }
 
-    /// Asks for the memory that these rows will touch.
-    pub fn prefetch(&self, rows: Rows) {
-        self.prefetch_columns(rows, &self.columns);
+    /// Queues the memory that these rows will touch.
+    pub fn look_ahead(&self, rows: Rows, ahead: &mut Ahead) {
+        self.spans(rows, &self.columns, |addresses| ahead.push(addresses));
     }
 
-    fn prefetch_columns(&self, rows: Rows, columns: &Range<usize>) {
+    #[inline(always)]
+    fn spans(&self, rows: Rows, columns: &Range<usize>, mut visit: impl FnMut(Range<usize>)) {
         for code in &self.running.program.body {
-            if let Code::Load { access, .. } | Code::Store { access, .. } = code {
-                access.prefetch(self.running.frame.address(access.operand).at(0), rows, columns);
+            if let Code::Load { access, .. } | Code::Store { access, .. } = code
+                && !access.streams
+            {
+                access.spans(rows, columns, |elements| visit(self.running.frame.span(access.operand, elements)));
             }
         }
     }
@@ -151,7 +160,7 @@ impl Pass<'_> {
                     let (from, chunks) = (self.stream(from, source).0, program.columns.div_ceil(BLOCK));
                     for row in 0..rows.count() {
                         let target =
-                            partials.part(reduction, rows.get(row) * chunks + columns.start / BLOCK, 0);
+                            partials.part(reduction, (rows.start + row) * chunks + columns.start / BLOCK, 0);
                         self.accumulator(reduction).across(simd, from.add(row * columns.len()), target);
                     }
                 }

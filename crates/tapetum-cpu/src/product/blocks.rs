@@ -32,7 +32,7 @@ pub trait Blocked: Sync {
 pub unsafe fn run_blocks(context: &mut Context, work: &impl Blocked) -> Result<(), Error> {
     let (blocks, chunks, size, threads) =
         (work.blocks(), work.chunks(), work.block_size(), context.team.threads());
-    if chunks == 1 || threads == 1 || blocks >= 8 * threads {
+    if chunks == 1 || blocks.is_multiple_of(threads) || blocks >= 8 * threads {
         context.team.run(blocks, |block, worker| {
             let encoded = worker.encoded.floats(size);
             work.encode(block, 0..work.rows(block), encoded, worker);

@@ -13,7 +13,7 @@ mod weights;
 
 pub use blocks::{Blocked, CHUNK_PANELS, run_blocks};
 pub use encode::{MOST_ROWS, encode_columns, encode_rows};
-pub use multiply::{Left, Product};
+pub use multiply::{Left, Product, TILE_ROWS};
 use tapetum_graph::Precision;
 pub use weights::{Encoded, KeptWeights, Matrix, Weights};
 

@@ -3,11 +3,12 @@
 use fearless_simd::{Level, i16x32, i32x16};
 
 use super::{Format, ROW_TAIL};
+use crate::ahead::Ahead;
 use crate::simd::*;
 
 /// Six rows of one panel fill AVX2's registers (12 sums, 2 columns, a row and a product), and six
 /// rows of four panels fill AVX-512's.
-const TILE_ROWS: usize = 6;
+pub const TILE_ROWS: usize = 6;
 
 /// The left side of a product.
 #[derive(Clone, Copy)]
@@ -57,46 +58,47 @@ pub struct Product {
 }
 
 impl Product {
-    pub unsafe fn run(&self, level: Level) {
-        vectorized!(level, simd => self.run_on(simd, is_avx512(simd)));
+    pub unsafe fn run(&self, level: Level, ahead: &mut Ahead) {
+ vectorized!(level, simd => self.run_on(simd, is_avx512(simd), ahead));
     }
 
     /// With `wide`, tiles take up to four panels.
     #[inline(always)]
-    pub(super) unsafe fn run_on<S: Simd>(&self, simd: S, wide: bool) {
+    pub(super) unsafe fn run_on<S: Simd>(&self, simd: S, wide: bool, ahead: &mut Ahead) {
         match self.format {
-            Format::F32 => self.panels::<S, Floats>(simd, wide),
-            Format::I16 => self.panels::<S, Integers>(simd, wide),
-            Format::Bf16 => self.panels::<S, Halves>(simd, wide),
+            Format::F32 => self.panels::<S, Floats>(simd, wide, ahead),
+            Format::I16 => self.panels::<S, Integers>(simd, wide, ahead),
+            Format::Bf16 => self.panels::<S, Halves>(simd, wide, ahead),
         }
     }
 
     #[inline(always)]
-    unsafe fn panels<S: Simd, D: Dot>(&self, simd: S, wide: bool) {
+    unsafe fn panels<S: Simd, D: Dot>(&self, simd: S, wide: bool, ahead: &mut Ahead) {
         let mut panel = 0;
         while panel < self.panels {
             panel += match self.panels - panel {
-                4.. if wide => self.strips::<S, D, 4>(simd, panel),
-                2.. if wide => self.strips::<S, D, 2>(simd, panel),
-                _ => self.strips::<S, D, 1>(simd, panel),
+                4.. if wide => self.strips::<S, D, 4>(simd, panel, ahead),
+                2.. if wide => self.strips::<S, D, 2>(simd, panel, ahead),
+                _ => self.strips::<S, D, 1>(simd, panel, ahead),
             };
         }
     }
 
     /// Multiplies every row by `PANELS` panels, and returns that number.
     #[inline(always)]
-    unsafe fn strips<S: Simd, D: Dot, const PANELS: usize>(&self, simd: S, panel: usize) -> usize {
+    unsafe fn strips<S: Simd, D: Dot, const PANELS: usize>(&self, simd: S, panel: usize, ahead: &mut Ahead) -> usize {
         let (rows, words) = (self.left.rows, self.format.words(self.depth));
         let last = panel + PANELS == self.panels;
         let next = if last { self.next_right } else { self.right.add((panel + PANELS) * self.panel_size) };
         // Each strip of rows fetches its share of the next panels.
         let pace = (PANELS * LANES).div_ceil(rows.div_ceil(TILE_ROWS).max(1)).min(LANES);
         for (strip, row) in (0..rows).step_by(TILE_ROWS).enumerate() {
-            let ahead = (next.wrapping_add(strip * words * pace), pace);
+            ahead.advance(PANELS);
+            let fetch = (next.wrapping_add(strip * words * pace), pace);
             match rows - row {
-                5.. => self.tile::<S, D, 6, PANELS>(simd, row, panel, ahead),
-                3.. => self.tile::<S, D, 4, PANELS>(simd, row, panel, ahead),
-                _ => self.tile::<S, D, 2, PANELS>(simd, row, panel, ahead),
+                5.. => self.tile::<S, D, 6, PANELS>(simd, row, panel, fetch),
+                3.. => self.tile::<S, D, 4, PANELS>(simd, row, panel, fetch),
+                _ => self.tile::<S, D, 2, PANELS>(simd, row, panel, fetch),
             }
         }
         PANELS
@@ -109,7 +111,7 @@ impl Product {
         simd: S,
         first_row: usize,
         first_panel: usize,
-        (mut ahead, pace): (*const f32, usize),
+        (mut fetch, pace): (*const f32, usize),
     ) {
         let Self { left, panel_size, sums_stride, accumulate, .. } = *self;
         let rows = (left.rows - first_row).min(ROWS);
@@ -120,9 +122,11 @@ impl Product {
         }
         let right = self.right.add(first_panel * panel_size);
         let mut sums = [[splat(simd, 0.0); PANELS]; ROWS];
-        for word in 0..self.format.words(self.depth) {
-            prefetch(ahead);
-            ahead = ahead.wrapping_add(pace);
+        // Hiding how the rows relate makes the compiler keep a register for each.
+        let (starts, words) = (std::hint::black_box(starts), self.format.words(self.depth));
+        for word in 0..words {
+            prefetch(fetch);
+            fetch = fetch.wrapping_add(pace);
             let mut columns = [splat(simd, 0.0); PANELS];
             for panel in 0..PANELS {
                 columns[panel] = load(simd, right.add(panel * panel_size + (1 + word) * LANES));

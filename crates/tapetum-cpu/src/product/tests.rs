@@ -49,7 +49,7 @@ fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]:
             sums_stride: columns,
             accumulate: false,
         };
-        vectorized!(level, simd => product.run_on(simd, wide));
+        vectorized!(level, simd => product.run_on(simd, wide, &mut Default::default()));
     }
     let exact = |index: usize| {
         (0..depth)

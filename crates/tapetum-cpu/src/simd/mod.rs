@@ -84,6 +84,33 @@ pub unsafe fn store_first<S: Simd, E: Element>(values: Vector<S>, target: *mut E
     rounded
 }
 
+/// Writes a whole vector to an address that 16 divides, past the cache where the processor can, and
+/// returns it as it was rounded. Other threads see it only after [`finish_streams`].
+#[inline(always)]
+pub unsafe fn stream<S: Simd, E: Element>(values: Vector<S>, target: *mut E) -> Vector<S> {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
+        let mut whole = [E::default(); LANES];
+        let rounded = E::store(values, whole.as_mut_ptr());
+        for part in 0..size_of::<E>() {
+            _mm_stream_si128(target.cast::<__m128i>().add(part), _mm_loadu_si128(whole.as_ptr().cast::<__m128i>().add(part)));
+        }
+        rounded
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    E::store(values, target)
+}
+
+/// Orders this thread's streamed writes before its later ones.
+pub fn finish_streams() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: SSE is part of x86-64.
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
+}
+
 /// Converts `count` elements, and the rest of the last vector.
 #[inline(always)]
 pub unsafe fn copy_vectors<S: Simd, E: Element>(simd: S, source: *const E, target: *mut f32, count: usize) {

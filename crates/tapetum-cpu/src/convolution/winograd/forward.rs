@@ -15,7 +15,7 @@ use crate::bands::Images;
 use crate::context::{Context, Frame, Operand, Worker, run_at};
 use crate::convolution::Convolution;
 use crate::executable::{Kernel, Target};
-use crate::fused::{Program, Rows, Running};
+use crate::fused::{Program, Running};
 use crate::product::{self, Blocked, CHUNK_PANELS, Encoded, Format, Left, Product, Weights};
 use crate::simd::*;
 
@@ -27,7 +27,7 @@ pub struct Forward {
     result: Images,
     padding: [usize; 2],
     blocks: Vec<Block>,
-    /// A pixel of padding, and the sums of a position that a tile lacks.
+    /// A pixel of padding.
     zeros: Vec<f32>,
     weights: Arc<Weights>,
     program: Program,
@@ -43,9 +43,9 @@ impl Forward {
         let format = Format::for_transformed(target);
         // Large weights come from far away, so more tiles should share each trip.
         let most = if images.channels * result.channels > 64 * 64 {
-            crate::tune("TB", 48)
+            48
         } else {
-            crate::tune("TA", 24)
+            24
         };
         Self {
             input,
@@ -53,7 +53,7 @@ impl Forward {
             result,
             padding: geometry.window.padding.map(|padding| if transposed { 2 - padding } else { padding }),
             blocks: tiles::blocks(&result, most),
-            zeros: vec![0.0; images.channels.next_multiple_of(CHUNK)],
+            zeros: vec![0.0; images.channels.next_multiple_of(LANES)],
             weights: Arc::new(Weights {
                 operand: weights,
                 format,
@@ -139,15 +139,22 @@ impl Blocked for Work<'_> {
     }
 
     unsafe fn multiply(&self, index: usize, chunk: usize, encoded: *const f32, worker: &mut Worker) {
-        let Forward { images, result, zeros, weights, blocks, .. } = self.kernel;
+        let Forward { images, result, weights, blocks, .. } = self.kernel;
         let (block, level, columns) =
             (&blocks[index], self.frame.level, run_at(result.channels, CHUNK, chunk));
         let width = columns.len().next_multiple_of(LANES);
         // The spare vector puts a tile's positions in different cache sets.
-        let sums = worker.sums.floats(block.starts[POSITIONS] * width + POSITIONS * LANES);
-        let sums_at = |position: usize| sums.add(block.starts[position] * width + position * LANES);
-        for position in 0..POSITIONS {
-            let next = if position + 1 < POSITIONS {
+        let sums = worker.sums.floats((block.starts[POSITIONS] + 1) * width + POSITIONS * LANES);
+        let positions: [_; POSITIONS] = std::array::from_fn(|position| sums.add(block.starts[position] * width + position * LANES));
+        let mut pass = self.running.pass(&mut worker.registers);
+        pass.begin(columns);
+        worker.ahead.clear();
+        block.tiles.iter().for_each(|tile| pass.look_ahead(tile.rows(result), &mut worker.ahead));
+        if let Some(next) = blocks.get(index + 1) {
+            worker.ahead.push_part(&self.frame.span(self.kernel.input, next.reads(images)), chunk, self.chunks());
+        }
+        worker.ahead.spread(block.starts[POSITIONS], width / LANES);
+        for position in 0..POSITIONS { let next = if position + 1 < POSITIONS {
                 (position + 1, chunk)
             } else {
                 (0, (chunk + 1) % self.chunks())
@@ -164,39 +171,19 @@ impl Blocked for Work<'_> {
                 panel_size: self.weights.panel_size,
                 panels: width / LANES,
                 next_right: self.weights.panel(next.0, next.1 * CHUNK_PANELS),
-                sums: sums_at(position),
+                sums: positions[position],
                 sums_stride: width,
                 accumulate: false,
             };
-            product.run(level);
+            product.run(level, &mut worker.ahead);
         }
         let staging = worker.staging.floats(17 * CHUNK);
-        let mut pass = self.running.pass(&mut worker.registers);
-        pass.begin(columns);
-        let (mut pixels, mut next_pixels) = ([0; 16], [0; 16]);
-        for (number, tile) in block.tiles.iter().enumerate() {
-            if let Some(next) = block.tiles.get(number + 2) {
-                pass.prefetch(list_pixels(next, result, &mut next_pixels));
-            }
-            let mut sources = [zeros.as_ptr(); POSITIONS];
-            for (position, source) in sources.iter_mut().enumerate() {
-                if let Some(rank) = tile.rank(position) {
-                    *source = sums_at(position).add(rank * width);
-                }
-            }
-            vectorized!(level, simd => transform_output(simd, &sources, tile.size, staging, width));
-            pass.consume(list_pixels(tile, result, &mut pixels), staging, width);
+        for tile in &block.tiles {
+            vectorized!(level, simd => transform_output(simd, &positions, tile, staging, width));
+            pass.consume(tile.rows(result), staging, width);
         }
         pass.finish(index);
     }
-}
-
-fn list_pixels<'a>(tile: &Tile, result: &Images, list: &'a mut [usize; 16]) -> Rows<'a> {
-    let [height, width] = tile.size;
-    for y in 0..height {
-        (0..width).for_each(|x| list[y * width + x] = tile.pixel(result, y, x));
-    }
-    Rows::List(&list[..height * width])
 }
 
 #[inline(always)]
@@ -221,8 +208,7 @@ unsafe fn transform_input<S: Simd, E: Element>(
 #[inline(always)]
 unsafe fn transform_output<S: Simd>(
     simd: S,
-    sources: &[*const f32; POSITIONS],
-    size: [usize; 2],
+    positions: &[*mut f32; POSITIONS], &tile: &Tile,
     target: *mut f32,
     width: usize,
 ) {
@@ -230,10 +216,14 @@ unsafe fn transform_output<S: Simd>(
         Output::square(
             simd,
             #[inline(always)]
-            |row, column| load(simd, sources[row * 6 + column].add(channel)),
+            |row, column| {
+                // A position that the tile lacks feeds only pixels that it lacks, so any row will do.
+                let rank = tile.rank(row * 6 + column).unwrap_or(0);
+                load(simd, positions[row * 6 + column].add(rank * width + channel))
+            },
             // A pixel that a narrow tile lacks lands where the next row then overwrites it.
             #[inline(always)]
-            |row, column, values| store(values, target.add((row * size[1] + column) * width + channel)),
+            |row, column, values| store(values, target.add((row * tile.size[1] + column) * width + channel)),
         );
     }
 }

@@ -1,5 +1,7 @@
 //! The weights' gradient: for each position, a product summed over the tiles of the batch.
 
+use std::ops::Range;
+
 use tapetum_graph::Error;
 
 use super::POSITIONS;
@@ -22,12 +24,12 @@ pub struct Gradient {
 impl Gradient {
     pub fn new(operands: WeightGradient, target: Target) -> Self {
         let geometry = operands.geometry;
-        let blocks = tiles::blocks(&geometry.output, crate::tune("TG", 96));
+        let blocks = tiles::blocks(&geometry.output, 96);
         let sizes = Sizes {
             format: Format::for_transformed(target),
             blocks: blocks.len(),
             depth: blocks[0].tiles.len(),
-            positions: POSITIONS,
+            positions: POSITIONS, taps: 9,
             filters: geometry.output.channels,
             columns: geometry.image.channels,
         };
@@ -37,7 +39,7 @@ impl Gradient {
 
 impl Kernel for Gradient {
     unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
-        self.sizes.run(context, &Work { kernel: self, frame: context.frame })
+        self.sizes.run(context, &Work { kernel: self, frame: context.frame }, context.frame.address(self.operands.result))
     }
 
     fn method(&self) -> String {
@@ -89,9 +91,13 @@ impl Summed for Work<'_> {
         }
     }
 
+    fn reads(&self, block: usize) -> [Range<usize>; 2] {
+        let (WeightGradient { geometry, image, gradient, .. }, block) = (self.kernel.operands, &self.kernel.blocks[block]);
+        [self.frame.span(gradient, block.reads(&geometry.output)), self.frame.span(image, block.reads(&geometry.image))]
+    }
+
     unsafe fn deliver(&self, sums: &Sums) {
-        let result = self.frame.address::<f32>(self.kernel.operands.result).at(sums.columns.start);
-        vectorized!(self.frame.level, simd => invert(simd, sums, result, self.kernel.sizes.columns));
+        vectorized!(self.frame.level, simd => invert(simd, sums, sums.target.add(sums.columns.start), self.kernel.sizes.columns));
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::POSITIONS;
 use crate::bands::Images;
+use crate::fused::Rows;
 
 /// Up to four by four results.
 #[derive(Clone, Copy)]
@@ -32,6 +33,11 @@ impl Tile {
         images.pixel(self.image, self.corner[0] + y, self.corner[1] + x)
     }
 
+    /// Its pixels, for a fused program.
+    pub fn rows(&self, images: &Images) -> Rows {
+        Rows { start: self.pixel(images, 0, 0), lines: self.size[0], length: self.size[1], pitch: images.width }
+    }
+
     /// The `SIDE` by `SIDE` pixels from `padding` before the corner. Those outside the image, and
     /// those that only a full tile would read, are `zeros`.
     #[inline(always)]
@@ -44,8 +50,17 @@ impl Tile {
     ) -> [[*const E; SIDE]; SIDE] {
         let mut patch = [[zeros; SIDE]; SIDE];
         let [top, left] = [0, 1].map(|axis| self.corner[axis].wrapping_sub(padding[axis]));
-        for (row, pointers) in patch.iter_mut().enumerate() {
-            let y = top.wrapping_add(row);
+        let inside = |first: usize, size: usize| first < size && first + SIDE <= size;
+        if self.size == [4, 4] && inside(top, images.height) && inside(left, images.width) {
+            let corner = start.wrapping_add(images.pixel(self.image, top, left) * images.channels);
+            for (row, pointers) in patch.iter_mut().enumerate() {
+                for (column, pointer) in pointers.iter_mut().enumerate() {
+                    *pointer = corner.wrapping_add((row * images.width + column) * images.channels);
+                }
+            }
+            return patch;
+        }
+        for (row, pointers) in patch.iter_mut().enumerate() { let y = top.wrapping_add(row);
             for (column, pointer) in pointers.iter_mut().enumerate() {
                 let x = left.wrapping_add(column);
                 let needed = row + 4 < self.size[0] + SIDE && column + 4 < self.size[1] + SIDE;
@@ -67,6 +82,11 @@ pub struct Block {
 }
 
 impl Block {
+    /// Roughly the elements of `images` that the tiles read.
+    pub fn reads(&self, images: &Images) -> std::ops::Range<usize> {
+        let (first, last) = (self.tiles[0], self.tiles[self.tiles.len() - 1]);
+        first.pixel(images, 0, 0) * images.channels..last.pixel(images, last.size[0], last.size[1]) * images.channels
+    }
     /// The tiles that have `position`.
     #[inline(always)]
     pub fn count(&self, position: usize) -> usize {
@@ -96,7 +116,9 @@ pub fn blocks(result: &Images, most: usize) -> Vec<Block> {
             }));
         }
     }
-    let size = all.len().div_ceil(all.len().div_ceil(most)).next_multiple_of(6);
+    // An even number of blocks keeps two threads busy to the end.
+    let count = Some(all.len().div_ceil(most)).filter(|&count| count > 1).map_or(1, |count| count.next_multiple_of(2));
+    let size = all.len().div_ceil(count).next_multiple_of(2);
     let block = |tiles: &[Tile]| {
         let mut block = Block { tiles: tiles.to_vec(), counts: [0; 4], starts: [0; POSITIONS + 1] };
         for tile in &mut block.tiles {
