@@ -12,6 +12,8 @@
 //! result, they write slots exactly, and no two tasks write the same element.
 // Every line of a kernel is pointer arithmetic under that one contract.
 #![allow(unsafe_op_in_unsafe_fn)]
+// Counted loops over small arrays are what the compiler reliably unrolls into registers.
+#![allow(clippy::needless_range_loop)]
 
 mod ahead;
 mod backend;

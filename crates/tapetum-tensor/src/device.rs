@@ -113,6 +113,13 @@ impl Device {
     }
 }
 
+/// Two handles are equal if they share their threads and plans.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        self.as_cpu().map(std::ptr::from_ref) == other.as_cpu().map(std::ptr::from_ref)
+    }
+}
+
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.pad(&self.backend().name())

@@ -115,7 +115,10 @@ impl Tensor {
 
     /// Has the plan that computes this tensor compute `follower` too, if it is still alive then.
     pub(crate) fn lead(&self, follower: &Self) {
-        if let State::Pending(pending) = &mut *self.node.state() {
+        let device = follower.node.device();
+        if let State::Pending(pending) = &mut *self.node.state()
+            && device.as_ref() == Some(&pending.device)
+        {
             pending.followers.push(Arc::downgrade(&follower.node));
         }
     }

@@ -31,9 +31,9 @@ pub struct Direct {
     groups: usize,
     grids: Vec<(Grid, Gather)>,
     blocks: Vec<Block>,
-/// The columns that go to the program together.
- chunk: usize,
- weights: Arc<Weights>,
+    /// The columns that go to the program together.
+    chunk: usize,
+    weights: Arc<Weights>,
     program: Program,
 }
 
@@ -128,10 +128,16 @@ impl Direct {
             (grid, gather)
         };
         // Long rows suit main memory, as long as their weights stay in the cache and every thread has work.
-        let fitting = (32 << 10) / weights.format.panel_size(grids.iter().map(Grid::depth).max().unwrap_or(0));
+        let fitting =
+            (32 << 10) / weights.format.panel_size(grids.iter().map(Grid::depth).max().unwrap_or(0));
         let chunks = if blocks.len() >= 16 { (fitting / CHUNK_PANELS).clamp(1, 8) } else { 1 };
         let chunk = (1 << chunks.ilog2()) * CHUNK_PANELS * LANES;
-        Self { input, groups, chunk, grids: grids.into_iter().map(with_gather).collect(), blocks,
+        Self {
+            input,
+            groups,
+            chunk,
+            grids: grids.into_iter().map(with_gather).collect(),
+            blocks,
             weights: weights.into(),
             program,
         }
@@ -222,15 +228,20 @@ impl Blocked for Work<'_> {
         let panels = columns.len().div_ceil(LANES);
         // The results of a strip stay in the first-level cache.
         let strip_rows = (STRIP * CHUNK_PANELS / panels).clamp(12, STRIP) / 12 * 12;
-        let (sums, strips) = (worker.sums.floats((strip_rows + 2) * panels * LANES), block.rows.len().div_ceil(strip_rows));
-        let next_input = self.kernel.blocks.get(index / self.kernel.groups + 1).filter(|next| next.rows != block.rows);
-        let next_input = self.frame.span(self.kernel.input, next_input.map_or(0..0, |next| grid.reads(&next.rows)));
+        let (sums, strips) =
+            (worker.sums.floats((strip_rows + 2) * panels * LANES), block.rows.len().div_ceil(strip_rows));
+        let next_input =
+            self.kernel.blocks.get(index / self.kernel.groups + 1).filter(|next| next.rows != block.rows);
+        let next_input =
+            self.frame.span(self.kernel.input, next_input.map_or(0..0, |next| grid.reads(&next.rows)));
         let panel_at = |chunk: usize| weights.panel(0, chunk * self.kernel.chunk / LANES);
         let mut pass = self.running.pass(&mut worker.registers);
         pass.begin(group * self.columns() + columns.start..group * self.columns() + columns.end);
-        
+
         for (number, strip) in runs(0..block.rows.len(), strip_rows).enumerate() {
-            let (count, pixels) = (strip.len(), || grid.result_pixels(block.rows.start + strip.start..block.rows.start + strip.end));
+            let (count, pixels) = (strip.len(), || {
+                grid.result_pixels(block.rows.start + strip.start..block.rows.start + strip.end)
+            });
             worker.ahead.clear();
             pixels().for_each(|rows| pass.look_ahead(rows, &mut worker.ahead));
             worker.ahead.push_part(&next_input, chunk * strips + number, self.chunks() * strips);

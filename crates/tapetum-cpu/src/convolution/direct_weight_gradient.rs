@@ -32,8 +32,15 @@ impl DirectGradient {
         let (filters, columns, depth) =
             (geometry.output.channels / geometry.groups, grid.depth(), BLOCK.min(grid.rows()));
         let format = Format::for_plain(target, depth, filters.min(columns));
-        let sizes =
-            Sizes { format, blocks: grid.rows().div_ceil(BLOCK), depth, positions: 1, taps: 1, filters, columns };
+        let sizes = Sizes {
+            format,
+            blocks: grid.rows().div_ceil(BLOCK),
+            depth,
+            positions: 1,
+            taps: 1,
+            filters,
+            columns,
+        };
         let gathers = runs(0..columns, PIECE).map(|columns| grid.plan_gather(columns)).collect();
         Self { operands, grid, gathers, sizes }
     }
@@ -42,9 +49,10 @@ impl DirectGradient {
 impl Kernel for DirectGradient {
     unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
         let (frame, size) = (context.frame, self.sizes.filters * self.sizes.columns);
- let result = frame.address::<f32>(self.operands.result);
-        (0..self.operands.geometry.groups)
-            .try_for_each(|group| self.sizes.run(context, &Work { kernel: self, frame, group }, result.skip(group * size)))
+        let result = frame.address::<f32>(self.operands.result);
+        (0..self.operands.geometry.groups).try_for_each(|group| {
+            self.sizes.run(context, &Work { kernel: self, frame, group }, result.skip(group * size))
+        })
     }
 
     fn method(&self) -> String {
@@ -100,9 +108,13 @@ impl Summed for Work<'_> {
     }
 
     fn reads(&self, block: usize) -> [Range<usize>; 2] {
-        let DirectGradient { operands: WeightGradient { geometry, image, gradient, .. }, grid, .. } = self.kernel;
+        let DirectGradient { operands: WeightGradient { geometry, image, gradient, .. }, grid, .. } =
+            self.kernel;
         let (rows, filters) = (run_at(grid.rows(), BLOCK, block), geometry.output.channels);
-        [self.frame.span(*image, grid.reads(&rows)), self.frame.span(*gradient, rows.start * filters..rows.end * filters)]
+        [
+            self.frame.span(*image, grid.reads(&rows)),
+            self.frame.span(*gradient, rows.start * filters..rows.end * filters),
+        ]
     }
 
     unsafe fn deliver(&self, sums: &Sums) {

@@ -111,19 +111,28 @@ impl Grid {
             }
             let lines = rest.len().min(width - x);
             rest.start += lines;
-            let start = self.result.pixel(row / (height * width), top + row / width % height * spacing[0], left + x * spacing[1]);
+            let start = self.result.pixel(
+                row / (height * width),
+                top + row / width % height * spacing[0],
+                left + x * spacing[1],
+            );
             Some(Rows { start, lines, length: 1, pitch: spacing[1] })
         })
     }
 
     /// Roughly the elements of the input that `rows` are the first to read, unless the taps skip most.
     pub fn reads(&self, rows: &Range<usize>) -> Range<usize> {
-        let ([height, width], last) = (self.size, self.taps.last().map_or(0, |(_, [y, _])| *y.max(&0) as usize));
+        let ([height, width], last) =
+            (self.size, self.taps.last().map_or(0, |(_, [y, _])| *y.max(&0) as usize));
         let element = |row: usize| {
             let (y, x) = (row / width % height * self.step[0] + last, row % width * self.step[1]);
             self.input.pixel(row / (height * width), y, x) * self.input.channels
         };
-        if self.taps.len() < self.step[0] * self.step[1] { 0..0 } else { element(rows.start)..element(rows.end) }
+        if self.taps.len() < self.step[0] * self.step[1] {
+            0..0
+        } else {
+            element(rows.start)..element(rows.end)
+        }
     }
 
     pub fn plan_gather(&self, depth: Range<usize>) -> Gather {

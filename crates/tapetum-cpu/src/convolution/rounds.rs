@@ -31,8 +31,8 @@ pub struct Sizes {
     pub depth: usize,
     /// The number of separate products.
     pub positions: usize,
- /// The weights that come from one filter and column.
- pub taps: usize,
+    /// The weights that come from one filter and column.
+    pub taps: usize,
     pub filters: usize,
     pub columns: usize,
 }
@@ -60,7 +60,7 @@ pub struct Sums {
     pub filters: Range<usize>,
     pub columns: Range<usize>,
     /// The whole gradient, and whether an earlier round has written it.
- pub target: *mut f32,
+    pub target: *mut f32,
     pub accumulate: bool,
 }
 
@@ -89,9 +89,9 @@ pub trait Summed: Sync {
     unsafe fn encode(&self, block: usize, piece: usize, panels: Panels, worker: &mut Worker);
 
     /// Roughly the addresses that encoding a block reads.
- fn reads(&self, block: usize) -> [Range<usize>; 2];
+    fn reads(&self, block: usize) -> [Range<usize>; 2];
 
-/// Moves sums into the gradient.
+    /// Moves sums into the gradient.
     unsafe fn deliver(&self, sums: &Sums);
 }
 
@@ -133,12 +133,18 @@ impl Sizes {
         let needed = (self.blocks * self.block_size()).div_ceil(LARGEST_ROUND);
         // Each round's result should be much smaller than what it was made from.
         let affordable = self.blocks * self.block_size() / (4 * self.taps * self.filters * self.columns);
-        let wanted = if self.sums() <= SMALL_SUMS { 1 << affordable.clamp(1, 64).min(self.blocks).ilog2() } else { 1 };
+        let wanted =
+            if self.sums() <= SMALL_SUMS { 1 << affordable.clamp(1, 64).min(self.blocks).ilog2() } else { 1 };
         needed.max(wanted).min(self.blocks)
     }
 
     /// Writes the gradient to `result`.
-    pub unsafe fn run(&self, context: &mut Context, work: &impl Summed, result: Shared<f32>) -> Result<(), Error> {
+    pub unsafe fn run(
+        &self,
+        context: &mut Context,
+        work: &impl Summed,
+        result: Shared<f32>,
+    ) -> Result<(), Error> {
         let (rounds, threads) = (self.rounds(), context.team.threads());
         let round = |index: usize| self.blocks * index / rounds..self.blocks * (index + 1) / rounds;
         if self.sums() > SMALL_SUMS || rounds < 4 * threads && !rounds.is_multiple_of(threads) {
@@ -163,7 +169,14 @@ impl Sizes {
     }
 
     /// Sums a round on one thread, a block at a time.
-    unsafe fn alone(&self, level: Level, work: &impl Summed, round: Range<usize>, target: *mut f32, worker: &mut Worker) {
+    unsafe fn alone(
+        &self,
+        level: Level,
+        work: &impl Summed,
+        round: Range<usize>,
+        target: *mut f32,
+        worker: &mut Worker,
+    ) {
         let panels = self.panels(worker.encoded.floats(self.block_size()));
         let sums = self.start_sums(0..self.filters, 0..self.columns, target, false, worker);
         for block in round.clone() {
@@ -174,7 +187,12 @@ impl Sizes {
             }
             worker.ahead.spread(self.positions * self.filters, self.column_panels());
             for position in 0..self.positions {
-                let terms = Terms { panels, position, depth: work.depth(block, position), next: (panels, position + 1) };
+                let terms = Terms {
+                    panels,
+                    position,
+                    depth: work.depth(block, position),
+                    next: (panels, position + 1),
+                };
                 self.multiply(level, terms, &sums, block > round.start, &mut worker.ahead);
             }
         }
@@ -182,7 +200,13 @@ impl Sizes {
     }
 
     /// Sums a round on all threads.
-    unsafe fn together(&self, context: &mut Context, work: &impl Summed, round: Range<usize>, result: Shared<f32>) -> Result<(), Error> {
+    unsafe fn together(
+        &self,
+        context: &mut Context,
+        work: &impl Summed,
+        round: Range<usize>,
+        result: Shared<f32>,
+    ) -> Result<(), Error> {
         let (level, pieces) = (context.frame.level, work.pieces());
         let encoded = context.common.encoded.reserve::<f32>(round.len() * self.block_size())?;
         let panels = |block: usize| self.panels(encoded.at((block - round.start) * self.block_size()));
@@ -193,16 +217,25 @@ impl Sizes {
         let [filters, columns] = self.task_panels(context.team.threads()).map(|panels| panels * LANES);
         let filter_tasks = self.filters.div_ceil(filters);
         context.team.run(filter_tasks * self.columns.div_ceil(columns), |task, worker| {
-            let (filters, columns) = (run_at(self.filters, filters, task % filter_tasks), run_at(self.columns, columns, task / filter_tasks));
+            let (filters, columns) = (
+                run_at(self.filters, filters, task % filter_tasks),
+                run_at(self.columns, columns, task / filter_tasks),
+            );
             let sums = self.start_sums(filters, columns, result.at(0), round.start > 0, worker);
             for position in 0..self.positions {
                 for block in round.clone() {
-                    let next = if block + 1 < round.end { (panels(block + 1), position) } else { (panels(round.start), position + 1) };
-                    let left = [sums.filters.start / LANES, sums.filters.end.div_ceil(LANES)].map(|panel| next.0.at(next.1, panel).addr());
+                    let next = if block + 1 < round.end {
+                        (panels(block + 1), position)
+                    } else {
+                        (panels(round.start), position + 1)
+                    };
+                    let left = [sums.filters.start / LANES, sums.filters.end.div_ceil(LANES)]
+                        .map(|panel| next.0.at(next.1, panel).addr());
                     worker.ahead.clear();
                     worker.ahead.push(left[0]..left[1]);
                     worker.ahead.spread(sums.filters.len(), sums.columns.len().div_ceil(LANES));
-                    let terms = Terms { panels: panels(block), position, depth: work.depth(block, position), next };
+                    let terms =
+                        Terms { panels: panels(block), position, depth: work.depth(block, position), next };
                     self.multiply(level, terms, &sums, block > round.start, &mut worker.ahead);
                 }
             }
@@ -211,7 +244,14 @@ impl Sizes {
         Ok(())
     }
 
-    fn start_sums(&self, filters: Range<usize>, columns: Range<usize>, target: *mut f32, accumulate: bool, worker: &mut Worker) -> Sums {
+    fn start_sums(
+        &self,
+        filters: Range<usize>,
+        columns: Range<usize>,
+        target: *mut f32,
+        accumulate: bool,
+        worker: &mut Worker,
+    ) -> Sums {
         // Odd numbers of vectors spread rows and positions over the cache sets.
         let filter_stride = (columns.len().div_ceil(LANES) | 1) * LANES;
         let position_stride = (filters.len() | 1) * filter_stride;
@@ -232,7 +272,9 @@ impl Sizes {
                 panels: sums.columns.len().div_ceil(LANES),
                 // Each pass over the right side fetches another of the panels that come next.
                 next_right: next.0.at(next.1, right + (rows.start - sums.filters.start) / LANES),
-                sums: sums.start.add(position * sums.position_stride + (rows.start - sums.filters.start) * sums.filter_stride),
+                sums: sums.start.add(
+                    position * sums.position_stride + (rows.start - sums.filters.start) * sums.filter_stride,
+                ),
                 sums_stride: sums.filter_stride,
                 accumulate,
             };

@@ -7,7 +7,8 @@ use tapetum_graph::shape::offset;
 
 use crate::context::Operand;
 use crate::simd::{
-    Element, LANES, Simd, copy_vectors, fill_vectors, load, splat, store, store_first, stream};
+    Element, LANES, Simd, copy_vectors, fill_vectors, load, splat, store, store_first, stream,
+};
 
 /// The rows of a block: `lines` runs of `length` consecutive rows, whose starts are `pitch` apart.
 #[derive(Clone, Copy)]
@@ -147,7 +148,7 @@ impl Access {
     ) {
         let ((pieces, length), step) = (self.pieces(rows, columns.len()), self.step());
         let whole = if step == 1 { length / LANES } else { 0 };
-        
+
         for (piece, row) in pieces.enumerate() {
             let (target, first) = (base.add(self.start(row, columns.start)), piece * length);
             let streams = self.streams && target.addr().is_multiple_of(LANES);
@@ -180,7 +181,8 @@ impl Access {
     pub fn spans(&self, rows: Rows, columns: &Range<usize>, mut visit: impl FnMut(Range<usize>)) {
         if let (1, Some(_)) = (self.step(), self.row_stride) {
             let (pieces, length) = self.pieces(rows, columns.len());
-            for row in pieces { let start = self.start(row, columns.start);
+            for row in pieces {
+                let start = self.start(row, columns.start);
                 visit(start..start + length);
             }
         }

@@ -79,5 +79,6 @@ unsafe fn one_by_one(function: fn(f32, f32) -> f32, operands: [Stream; 2], to: *
 
 #[inline(always)]
 fn truncated<S: Simd>(x: Vector<S>, low: f32, high: f32) -> Vector<S> {
-    x.is_nan().select(splat(x.token(), 0.0), x).clamp(low, high).trunc()
+    // Adding zero turns -0 into 0, the only zero that integers have.
+    x.is_nan().select(splat(x.token(), 0.0), x).clamp(low, high).trunc() + 0.0
 }

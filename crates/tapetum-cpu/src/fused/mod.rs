@@ -144,7 +144,7 @@ impl Kernel for Program {
                 let rows = run_at(set_rows, part_rows, part % parts);
                 pass.begin(run_at(self.columns, BLOCK, chunk));
                 let first = part / parts * set_rows;
- pass.run(Rows::run(first + rows.start..first + rows.end));
+                pass.run(Rows::run(first + rows.start..first + rows.end));
                 pass.finish(part);
             }
         });

@@ -99,7 +99,9 @@ impl Pass<'_> {
             (1..rows.count())
                 .for_each(|row| source.add(row * width).copy_from(source.add(row * stride), width));
         }
-        for block in rows.parts(self.block_rows) { self.run_block(block, source); source = source.add(block.count() * width);
+        for block in rows.parts(self.block_rows) {
+            self.run_block(block, source);
+            source = source.add(block.count() * width);
         }
     }
 
@@ -114,7 +116,9 @@ impl Pass<'_> {
             if let Code::Load { access, .. } | Code::Store { access, .. } = code
                 && !access.streams
             {
-                access.spans(rows, columns, |elements| visit(self.running.frame.span(access.operand, elements)));
+                access.spans(rows, columns, |elements| {
+                    visit(self.running.frame.span(access.operand, elements))
+                });
             }
         }
     }

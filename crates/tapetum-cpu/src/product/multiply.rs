@@ -59,7 +59,7 @@ pub struct Product {
 
 impl Product {
     pub unsafe fn run(&self, level: Level, ahead: &mut Ahead) {
- vectorized!(level, simd => self.run_on(simd, is_avx512(simd), ahead));
+        vectorized!(level, simd => self.run_on(simd, is_avx512(simd), ahead));
     }
 
     /// With `wide`, tiles take up to four panels.
@@ -86,7 +86,12 @@ impl Product {
 
     /// Multiplies every row by `PANELS` panels, and returns that number.
     #[inline(always)]
-    unsafe fn strips<S: Simd, D: Dot, const PANELS: usize>(&self, simd: S, panel: usize, ahead: &mut Ahead) -> usize {
+    unsafe fn strips<S: Simd, D: Dot, const PANELS: usize>(
+        &self,
+        simd: S,
+        panel: usize,
+        ahead: &mut Ahead,
+    ) -> usize {
         let (rows, words) = (self.left.rows, self.format.words(self.depth));
         let last = panel + PANELS == self.panels;
         let next = if last { self.next_right } else { self.right.add((panel + PANELS) * self.panel_size) };

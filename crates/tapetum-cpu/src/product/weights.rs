@@ -135,7 +135,9 @@ impl Encoded {
 /// Encoded forms of a buffer. A form is kept from its second use, so weights that are being trained
 /// pass through scratch memory, and frozen ones are encoded no more.
 #[derive(Default)]
-pub struct KeptWeights(Mutex<Vec<(Arc<Weights>, Option<Arc<Allocation>>)>>);
+pub struct KeptWeights(Mutex<Vec<Form>>);
+
+type Form = (Arc<Weights>, Option<Arc<Allocation>>);
 
 impl Weights {
     /// Encodes the matrices, or finds them encoded. The allocation must outlive their use.

@@ -94,7 +94,10 @@ pub unsafe fn stream<S: Simd, E: Element>(values: Vector<S>, target: *mut E) -> 
         let mut whole = [E::default(); LANES];
         let rounded = E::store(values, whole.as_mut_ptr());
         for part in 0..size_of::<E>() {
-            _mm_stream_si128(target.cast::<__m128i>().add(part), _mm_loadu_si128(whole.as_ptr().cast::<__m128i>().add(part)));
+            _mm_stream_si128(
+                target.cast::<__m128i>().add(part),
+                _mm_loadu_si128(whole.as_ptr().cast::<__m128i>().add(part)),
+            );
         }
         rounded
     }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use tapetum_graph::{Graph, Operation};
 
 use super::{Node, State};
+use crate::Device;
 
 /// A node as it was when it was reached; another thread may compute it meanwhile.
 struct Reached {
@@ -26,6 +27,8 @@ pub(super) struct Capture {
     pub scalars: Vec<f32>,
     /// The node behind each of the graph's outputs.
     pub outputs: Vec<Arc<Node>>,
+    /// The inputs that are still pending, on another device.
+    pub foreign: Vec<Arc<Node>>,
 }
 
 #[derive(Default)]
@@ -51,15 +54,20 @@ impl Walk {
 }
 
 impl Capture {
-    /// Captures all that `roots` depend on. With `keep_live`, the outputs are every pending node
-    /// that something outside still refers to, so that nothing is computed twice; without it they
-    /// are the roots.
-    pub fn new(roots: &[&Arc<Node>], keep_live: bool) -> Self {
+    /// Captures what `roots` depend on. For a run on `device`, the outputs are every pending node
+    /// that something outside still refers to, so that nothing is computed twice. Without a device
+    /// they are the roots.
+    pub fn new(roots: &[&Arc<Node>], device: Option<&Device>) -> Self {
+        let (mut capture, keep_live) = (Self::default(), device.is_some());
         let mut walk = Walk::default();
         let roots: Vec<_> = roots.iter().map(|root| walk.reach(root)).collect();
         let mut next = 0;
         while let Some(node) = walk.reached.get(next).map(|reached| reached.node.clone()) {
             walk.reached[next].operation = match &*node.state() {
+                State::Pending(pending) if device.is_some_and(|device| *device != pending.device) => {
+                    capture.foreign.push(node.clone());
+                    Operation::Input(node.signature.clone())
+                }
                 State::Pending(pending) => {
                     for input in &pending.inputs {
                         let input = walk.reach(input);
@@ -85,7 +93,6 @@ impl Capture {
         let mut order: Vec<_> =
             (0..reached.len()).filter(|&index| !reached[index].inputs.is_empty()).collect();
         order.sort_unstable_by_key(|&index| reached[index].node.id);
-        let mut capture = Self::default();
         capture.graph.nodes.reserve(reached.len());
         for index in order {
             // The walk itself holds one reference.

@@ -6,16 +6,20 @@ use tapetum_graph::Error;
 
 use super::capture::Capture;
 use super::{Node, State};
+use crate::Device;
 
-/// Computes `roots` in one plan, on the device that the first pending one was recorded for. After
-/// an error they are still pending.
+/// Computes `roots`, in one plan for each device that their work was recorded for. After an error
+/// they are still pending.
 pub(crate) fn evaluate(roots: &[&Arc<Node>]) -> Result<(), Error> {
-    let device = roots.iter().find_map(|root| match &*root.state() {
-        State::Pending(pending) => Some(pending.device.clone()),
-        _ => None,
-    });
-    let Some(device) = device else { return Ok(()) };
-    let capture = Capture::new(roots, true);
+    let Some(device) = roots.iter().find_map(|root| root.device()) else { return Ok(()) };
+    let mut capture = Capture::new(roots, Some(&device));
+    while !capture.foreign.is_empty() {
+        // One at a time, the earliest first: a later one may depend on work for this device.
+        let mut foreign = std::mem::take(&mut capture).foreign;
+        foreign.sort_unstable_by_key(|node| node.id);
+        foreign.iter().try_for_each(|node| evaluate(&[node]))?;
+        capture = Capture::new(roots, Some(&device));
+    }
     let inputs = capture.inputs.iter().map(|input| input.buffer()).collect::<Result<Vec<_>, _>>()?;
     let buffers = device.backend().run(&capture.graph, &inputs, &capture.scalars)?;
     for (node, buffer) in capture.outputs.iter().zip(buffers) {
@@ -27,6 +31,13 @@ pub(crate) fn evaluate(roots: &[&Arc<Node>]) -> Result<(), Error> {
 }
 
 impl Node {
+    /// The device that will compute it, if it is pending.
+    pub fn device(&self) -> Option<Device> {
+        match &*self.state() {
+            State::Pending(pending) => Some(pending.device.clone()),
+            _ => None,
+        }
+    }
     /// The value of a node that has been evaluated.
     pub fn buffer(&self) -> Result<Arc<dyn tapetum_graph::Buffer>, Error> {
         match &*self.state() {

@@ -22,7 +22,7 @@ impl Trace {
     /// using them, so that they appear as inputs; [`Tensor::id`] tells which input is which.
     pub fn new(outputs: &[&Tensor]) -> Self {
         let roots: Vec<_> = outputs.iter().map(|output| &output.node).collect();
-        let Capture { graph, inputs, scalars, .. } = Capture::new(&roots, false);
+        let Capture { graph, inputs, scalars, .. } = Capture::new(&roots, None);
         Self { graph, inputs: inputs.into_iter().map(Tensor::from_node).collect(), scalars }
     }
 

@@ -1,7 +1,8 @@
 //! What runs when, and how often.
 
 use tapetum_tensor::{
-    CpuOptions, DataType, Device, Error, Profile, RunningStatistics, Tensor, Trace, Window, no_grad,
+    CpuOptions, DataType, Device, Error, Precision, Profile, RunningStatistics, Tensor, Trace, Window,
+    no_grad,
 };
 
 use crate::harness::Dice;
@@ -68,6 +69,18 @@ fn running_statistics_are_computed_with_their_norm() {
     assert_eq!(output.to_vec().unwrap(), [0.0, 2.0]);
     assert_eq!(Trace::new(&[&moved.mean, &moved.variance]).graph.nodes.len(), 2);
     assert_eq!([moved.mean.item().unwrap(), moved.variance.item().unwrap()], [1.0, 1.5]);
+}
+
+#[test]
+fn work_runs_on_the_device_that_it_was_recorded_for() {
+    let exact = Device::cpu(CpuOptions { precision: Precision::F32, ..CpuOptions::default() }).unwrap();
+    let (image, weights) = image_and_weights();
+    let convolve = || exact.scope(|| (&image * 1.001).conv2d(&weights, Window::new(3), 1));
+    let expected = convolve().to_vec().unwrap();
+    assert_eq!((convolve() * 1.0).to_vec().unwrap(), expected);
+    let (first, second) = (Tensor::ones(&[2]), convolve());
+    Tensor::evaluate([&first, &second]).unwrap();
+    assert_eq!(second.to_vec().unwrap(), expected);
 }
 
 #[test]

@@ -42,11 +42,7 @@ impl Forward {
         let matrix = geometry.matrix(0, (0..9).map(|tap| if transposed { 8 - tap } else { tap }), transposed);
         let format = Format::for_transformed(target);
         // Large weights come from far away, so more tiles should share each trip.
-        let most = if images.channels * result.channels > 64 * 64 {
-            48
-        } else {
-            24
-        };
+        let most = if images.channels * result.channels > 64 * 64 { 48 } else { 24 };
         Self {
             input,
             images,
@@ -145,16 +141,22 @@ impl Blocked for Work<'_> {
         let width = columns.len().next_multiple_of(LANES);
         // The spare vector puts a tile's positions in different cache sets.
         let sums = worker.sums.floats((block.starts[POSITIONS] + 1) * width + POSITIONS * LANES);
-        let positions: [_; POSITIONS] = std::array::from_fn(|position| sums.add(block.starts[position] * width + position * LANES));
+        let positions: [_; POSITIONS] =
+            std::array::from_fn(|position| sums.add(block.starts[position] * width + position * LANES));
         let mut pass = self.running.pass(&mut worker.registers);
         pass.begin(columns);
         worker.ahead.clear();
         block.tiles.iter().for_each(|tile| pass.look_ahead(tile.rows(result), &mut worker.ahead));
         if let Some(next) = blocks.get(index + 1) {
-            worker.ahead.push_part(&self.frame.span(self.kernel.input, next.reads(images)), chunk, self.chunks());
+            worker.ahead.push_part(
+                &self.frame.span(self.kernel.input, next.reads(images)),
+                chunk,
+                self.chunks(),
+            );
         }
         worker.ahead.spread(block.starts[POSITIONS], width / LANES);
-        for position in 0..POSITIONS { let next = if position + 1 < POSITIONS {
+        for position in 0..POSITIONS {
+            let next = if position + 1 < POSITIONS {
                 (position + 1, chunk)
             } else {
                 (0, (chunk + 1) % self.chunks())
@@ -208,7 +210,8 @@ unsafe fn transform_input<S: Simd, E: Element>(
 #[inline(always)]
 unsafe fn transform_output<S: Simd>(
     simd: S,
-    positions: &[*mut f32; POSITIONS], &tile: &Tile,
+    positions: &[*mut f32; POSITIONS],
+    &tile: &Tile,
     target: *mut f32,
     width: usize,
 ) {

@@ -29,7 +29,8 @@ impl Gradient {
             format: Format::for_transformed(target),
             blocks: blocks.len(),
             depth: blocks[0].tiles.len(),
-            positions: POSITIONS, taps: 9,
+            positions: POSITIONS,
+            taps: 9,
             filters: geometry.output.channels,
             columns: geometry.image.channels,
         };
@@ -39,7 +40,11 @@ impl Gradient {
 
 impl Kernel for Gradient {
     unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
-        self.sizes.run(context, &Work { kernel: self, frame: context.frame }, context.frame.address(self.operands.result))
+        self.sizes.run(
+            context,
+            &Work { kernel: self, frame: context.frame },
+            context.frame.address(self.operands.result),
+        )
     }
 
     fn method(&self) -> String {
@@ -92,8 +97,12 @@ impl Summed for Work<'_> {
     }
 
     fn reads(&self, block: usize) -> [Range<usize>; 2] {
-        let (WeightGradient { geometry, image, gradient, .. }, block) = (self.kernel.operands, &self.kernel.blocks[block]);
-        [self.frame.span(gradient, block.reads(&geometry.output)), self.frame.span(image, block.reads(&geometry.image))]
+        let (WeightGradient { geometry, image, gradient, .. }, block) =
+            (self.kernel.operands, &self.kernel.blocks[block]);
+        [
+            self.frame.span(gradient, block.reads(&geometry.output)),
+            self.frame.span(image, block.reads(&geometry.image)),
+        ]
     }
 
     unsafe fn deliver(&self, sums: &Sums) {

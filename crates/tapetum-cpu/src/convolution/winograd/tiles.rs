@@ -35,7 +35,12 @@ impl Tile {
 
     /// Its pixels, for a fused program.
     pub fn rows(&self, images: &Images) -> Rows {
-        Rows { start: self.pixel(images, 0, 0), lines: self.size[0], length: self.size[1], pitch: images.width }
+        Rows {
+            start: self.pixel(images, 0, 0),
+            lines: self.size[0],
+            length: self.size[1],
+            pitch: images.width,
+        }
     }
 
     /// The `SIDE` by `SIDE` pixels from `padding` before the corner. Those outside the image, and
@@ -60,7 +65,8 @@ impl Tile {
             }
             return patch;
         }
-        for (row, pointers) in patch.iter_mut().enumerate() { let y = top.wrapping_add(row);
+        for (row, pointers) in patch.iter_mut().enumerate() {
+            let y = top.wrapping_add(row);
             for (column, pointer) in pointers.iter_mut().enumerate() {
                 let x = left.wrapping_add(column);
                 let needed = row + 4 < self.size[0] + SIDE && column + 4 < self.size[1] + SIDE;
@@ -85,7 +91,8 @@ impl Block {
     /// Roughly the elements of `images` that the tiles read.
     pub fn reads(&self, images: &Images) -> std::ops::Range<usize> {
         let (first, last) = (self.tiles[0], self.tiles[self.tiles.len() - 1]);
-        first.pixel(images, 0, 0) * images.channels..last.pixel(images, last.size[0], last.size[1]) * images.channels
+        first.pixel(images, 0, 0) * images.channels
+            ..last.pixel(images, last.size[0], last.size[1]) * images.channels
     }
     /// The tiles that have `position`.
     #[inline(always)]
@@ -117,7 +124,9 @@ pub fn blocks(result: &Images, most: usize) -> Vec<Block> {
         }
     }
     // An even number of blocks keeps two threads busy to the end.
-    let count = Some(all.len().div_ceil(most)).filter(|&count| count > 1).map_or(1, |count| count.next_multiple_of(2));
+    let count = Some(all.len().div_ceil(most))
+        .filter(|&count| count > 1)
+        .map_or(1, |count| count.next_multiple_of(2));
     let size = all.len().div_ceil(count).next_multiple_of(2);
     let block = |tiles: &[Tile]| {
         let mut block = Block { tiles: tiles.to_vec(), counts: [0; 4], starts: [0; POSITIONS + 1] };
