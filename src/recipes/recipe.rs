@@ -98,7 +98,8 @@ impl Default for Recipe {
 }
 
 impl Recipe {
-    pub(super) fn is_from_scratch(&self) -> bool {
+    /// Whether training starts from random weights.
+    pub fn is_from_scratch(&self) -> bool {
         let has_no_weights =
             |own: &Architecture| own.name() == self.architecture && own.default_weights().is_none();
         self.from_scratch || Architecture::ALL.iter().any(has_no_weights)

@@ -157,6 +157,21 @@ fn a_forward_pass_and_a_loss_of_ones_own_see_the_extras() {
 }
 
 #[test]
+fn idx_files_become_rows_that_a_loader_maps_and_transforms() {
+    let file =
+        |name: &str| format!("{}/assets/fashion-mnist/t10k-{name}-ubyte.gz", env!("CARGO_MANIFEST_DIR"));
+    let rows = TensorDataset::idx(file("images-idx3"), file("labels-idx1")).unwrap();
+    let images = rows.map(|rows| rows.reshape(&[Tensor::INFER, 1, 28, 28]));
+    let loader = images.loader(600).transform(|batch| TensorBatch { images: -batch.images, ..batch });
+    let batches: Vec<TensorBatch> = loader.epoch(0).map(Result::unwrap).collect();
+
+    assert_eq!((loader.label_kind().classes, batches[1].images.shape()), (10, &[400, 1, 28, 28][..]));
+    assert_eq!([batches[0].images.min().item(), batches[0].images.max().item()], [Ok(-1.0), Ok(0.0)]);
+    assert_eq!(batches[0].labels.to_integers().unwrap()[..4], [9, 2, 1, 1]);
+    assert_eq!(loader.shuffled().epoch(0).count(), 1);
+}
+
+#[test]
 fn features_are_what_the_body_gives_for_every_item() {
     let (dataset, body) = (points(21), point_learner().model.first);
     let features = TensorDataset::features(&body, &dataset.loader(8)).unwrap();

@@ -11,12 +11,13 @@ pub struct KnownData {
     pub name: &'static str,
     /// Whether the images were cut from ImageNet, so that pretrained weights have seen its validation set.
     pub overlaps_imagenet: bool,
+    /// The names of the classes, if its files only number them.
+    pub class_names: &'static [&'static str],
     site: &'static str,
     files: &'static [&'static str],
     /// The folder to read, below the unpacked archive.
     folder: &'static str,
     label_pattern: Option<&'static str>,
-    class_names: &'static [&'static str],
 }
 
 const MNIST: KnownData = KnownData {
@@ -37,26 +38,29 @@ const MNIST: KnownData = KnownData {
 const FASTAI: &str = "https://s3.amazonaws.com/fast-ai-imageclas";
 
 impl KnownData {
+    /// Zalando Research's Fashion-MNIST.
+    pub const FASHION_MNIST: Self = Self {
+        name: "fashion-mnist",
+        site: "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
+        class_names: &[
+            "T-shirt/top",
+            "Trouser",
+            "Pullover",
+            "Dress",
+            "Coat",
+            "Sandal",
+            "Shirt",
+            "Sneaker",
+            "Bag",
+            "Ankle boot",
+        ],
+        ..MNIST
+    };
+
     /// Every known data set.
     pub const ALL: [Self; 5] = [
         MNIST,
-        Self {
-            name: "fashion-mnist",
-            site: "https://raw.githubusercontent.com/zalandoresearch/fashion-mnist/master/data/fashion",
-            class_names: &[
-                "T-shirt/top",
-                "Trouser",
-                "Pullover",
-                "Dress",
-                "Coat",
-                "Sandal",
-                "Shirt",
-                "Sneaker",
-                "Bag",
-                "Ankle boot",
-            ],
-            ..MNIST
-        },
+        Self::FASHION_MNIST,
         Self {
             name: "cifar10",
             site: "https://s3.amazonaws.com/fast-ai-sample",

@@ -2,25 +2,12 @@
 
 use clap::Args;
 use tapetum::Result;
-use tapetum::data::{Augment, DataBlock, Flip, Source};
+use tapetum::data::{Augment, DataBlock, Flip, KnownData, Source};
 use tapetum::progress::note;
 use tapetum::recipes::{LearningRate, Recipe};
 
 use crate::flags::{DeviceFlags, RunFlags};
 use crate::output::Format;
-
-const CLASSES: [&str; 10] = [
-    "T-shirt/top",
-    "Trouser",
-    "Pullover",
-    "Dress",
-    "Coat",
-    "Sandal",
-    "Shirt",
-    "Sneaker",
-    "Bag",
-    "Ankle boot",
-];
 
 /// One part of the embedded sample.
 macro_rules! sample {
@@ -50,7 +37,8 @@ impl Demo {
         self.device.start()?;
         let run = self.run.claim("demo")?;
         note("a sample of Fashion-MNIST, by Zalando Research (MIT licence)");
-        let source = sample!("train")?.with_valid(sample!("t10k")?).name_classes(CLASSES)?;
+        let classes = KnownData::FASHION_MNIST.class_names.iter().copied();
+        let source = sample!("train")?.with_valid(sample!("t10k")?).name_classes(classes)?;
         let recipe = Recipe {
             architecture: "small_resnet".into(),
             epochs: Some(4),

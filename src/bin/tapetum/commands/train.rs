@@ -4,7 +4,8 @@ use std::num::NonZero;
 
 use clap::{Args, ValueEnum};
 use tapetum::Result;
-use tapetum::data::{Augment, Flip, Policy};
+use tapetum::data::{Augment, Flip, KnownData, Policy};
+use tapetum::progress::note;
 use tapetum::recipes::{LearningRate, Mix, Recipe};
 
 use crate::flags::{DeviceFlags, ProfileFlag, RunFlags, TrainingDataFlags, values};
@@ -99,6 +100,13 @@ impl Train {
     pub fn run(self) -> Result<()> {
         self.device.start()?;
         let (run, recipe) = (self.run.claim("train")?, self.recipe());
+        let overlaps =
+            KnownData::meant_by(&self.data.source.data).is_some_and(|known| known.overlaps_imagenet);
+        if overlaps && !recipe.is_from_scratch() {
+            note(
+                "these images are cut from ImageNet, which pretrained weights learned; compare scores --from-scratch",
+            );
+        }
         let block = self.data.block().batch_size(self.training.batch_size).balanced(self.training.balanced);
         self.format.print(&self.profile.around(|| recipe.train(block, &run))?)
     }

@@ -12,7 +12,8 @@ use super::values;
 pub struct SourceFlags {
     /// Class folders, train and valid folders, a label table, idx files, an archive or URL of any of these, or
     /// one of mnist, fashion-mnist, cifar10, pets and imagenette
-    data: PathBuf,
+    #[arg(help_heading = None::<&str>)]
+    pub data: PathBuf,
     /// Take each label from the first group of this pattern in the file's name
     #[arg(long, value_name = "RE", value_parser = Label::regex, help_heading = "Data")]
     label_regex: Option<Label>,
@@ -35,7 +36,7 @@ impl SourceFlags {
 #[derive(Args)]
 pub struct TrainingDataFlags {
     #[command(flatten)]
-    source: SourceFlags,
+    pub source: SourceFlags,
     /// Split each label at this character, so that an image can have several classes
     #[arg(long, value_name = "CHAR", help_heading = "Data")]
     pub label_separator: Option<char>,
