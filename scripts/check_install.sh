@@ -1,15 +1,20 @@
 #!/usr/bin/env bash
 # Installs the last commit as a user would, from its git URL and from its packages, and runs each binary's demo
 # outside the checkout. It also trains with a program that depends on the library by that URL. Arguments go to
-# `cargo install`; with `--debug` it reuses what the tests built.
+# `cargo install`; with `--debug` it reuses the dependencies that the tests built.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
+# Built dependencies are reused, from a copy. Tapetum's own crates must not pass for built already.
+mkdir -p "$checkout/target"
+cp -a "$checkout/target" target
+rm -rf target/*/.fingerprint/tapetum*
+
 install_and_run() {
-    cargo install --root "$scratch/root" --force --target-dir "$checkout/target" "$@"
+    cargo install --root "$scratch/root" --force --target-dir "$scratch/target" "$@"
     root/bin/tapetum demo
 }
 
@@ -22,7 +27,7 @@ echo "tapetum = { git = 'file://$scratch/clone' }" >> program/Cargo.toml
 # The same versions and profiles, so that the dependencies are not built again.
 cp clone/Cargo.lock program
 sed -n '/^\[profile/,$p' clone/Cargo.toml >> program/Cargo.toml
-cargo run --manifest-path program/Cargo.toml --target-dir "$checkout/target" | grep -E '^accuracy (1|0\.9)'
+cargo run --manifest-path program/Cargo.toml --target-dir "$scratch/target" | grep -E '^accuracy (1|0\.9)'
 
 # Installing is the check that the packages build.
 cargo package --manifest-path clone/Cargo.toml --workspace --no-verify --target-dir packed
