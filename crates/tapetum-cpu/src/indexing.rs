@@ -1,7 +1,7 @@
 //! Gathers, scatters and random numbers.
 
 use tapetum_graph::plan::{Call, Slot, View};
-use tapetum_graph::shape::split_at_axis;
+use tapetum_graph::shape::dense_strides;
 use tapetum_graph::{Error, Operation, random};
 
 use crate::context::{Context, Operand, run_at};
@@ -13,9 +13,11 @@ const GRAIN: usize = 1 << 14;
 pub fn kernel(call: &Call, output: &View, slots: &[Slot]) -> Box<dyn Kernel> {
     let operand = |view| Operand::new(view, slots);
     let (input, result) = (operand(&call.inputs[0]), operand(output));
-    let listed = |axis, whole: &View, scatter| {
+    let listed = |axis: usize, whole: &View, scatter| {
         let (indices, count) = (operand(&call.inputs[1]), call.inputs[1].shape[0]);
-        Box::new(Listed { input, result, indices, count, whole: split_at_axis(&whole.shape, axis), scatter })
+        let inner = dense_strides(&whole.shape)[axis];
+        let outer = whole.shape.iter().product::<usize>() / (whole.shape[axis] * inner);
+        Box::new(Listed { input, result, indices, count, whole: [outer, whole.shape[axis], inner], scatter })
     };
     match call.operation {
         Operation::Gather { axis } => listed(axis, &call.inputs[0], false),
@@ -33,7 +35,7 @@ struct Listed {
     result: Operand,
     indices: Operand,
     count: usize,
-    /// The indexed array's elements before, along and after the axis.
+    /// The indexed array's elements before, along and after the axis, in memory order.
     whole: [usize; 3],
     scatter: bool,
 }
@@ -56,7 +58,9 @@ impl Kernel for Listed {
                 }
             });
         } else {
-            context.team.run_items(outer * self.count, GRAIN / inner, |run, _| {
+            let (input, result, inner) =
+                (input.cast::<u8>(), result.cast::<u8>(), inner * self.input.storage.bytes());
+            context.team.run_items(outer * self.count, 4 * GRAIN / inner, |run, _| {
                 let source = input.at((run / self.count * size + indices[run % self.count]) * inner);
                 result.at(run * inner).copy_from_nonoverlapping(source, inner);
             });

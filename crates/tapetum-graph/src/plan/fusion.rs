@@ -192,22 +192,28 @@ impl Planner<'_> {
         use Operation::{Convolution, Gather, MatrixProduct, ScatterAdd, TransposedConvolution, Uniform};
         let node = &self.graph.nodes[position];
         let operation = node.operation.clone();
-        let listed = matches!(operation, Gather { .. } | ScatterAdd { .. });
-        let strides = if listed { row_major_strides } else { dense_strides };
         let inputs = node.inputs.iter().enumerate().map(|(operand, &input)| {
             let storages: &[Storage] = match (&operation, operand) {
                 (Uniform(_), _) => &[Storage::U8],
-                (Convolution { .. } | TransposedConvolution { .. } | MatrixProduct, 1) => &[Storage::F32],
-                _ if listed => &[Storage::F32],
+                (Gather { .. }, 0) => &[Storage::F32, Storage::Bf16, Storage::U8],
+                (Convolution { .. } | TransposedConvolution { .. } | MatrixProduct | Gather { .. }, 1)
+                | (ScatterAdd { .. }, _) => &[Storage::F32],
                 _ => &[Storage::F32, Storage::Bf16],
             };
             let any_strides = operation == MatrixProduct && operand == 1;
-            self.require(input, (!any_strides).then(|| strides(self.shape(input))), storages)
+            self.require(input, (!any_strides).then(|| dense_strides(self.shape(input))), storages)
         });
         let call = Call { inputs: inputs.collect(), operation };
         let shape = node.signature.shape.clone();
-        if listed || matches!(call.operation, Uniform(_) | Operation::ConvolutionWeightGradient { .. }) {
-            let output = self.allocate(position, Storage::F32, strides(&shape));
+        let whole = match call.operation {
+            Gather { .. } => Some(self.plan.slots[call.inputs[0].slot].storage),
+            ScatterAdd { .. } | Uniform(_) | Operation::ConvolutionWeightGradient { .. } => {
+                Some(Storage::F32)
+            }
+            _ => None,
+        };
+        if let Some(storage) = whole {
+            let output = self.allocate(position, storage, dense_strides(&shape));
             self.locations[position] = Location::Memory(output.clone());
             self.plan.steps.push(Step::Whole { call, output });
         } else {

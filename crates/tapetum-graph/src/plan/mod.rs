@@ -63,8 +63,9 @@ pub enum Place {
 
 /// An operation that is not element-wise, with its inputs in memory.
 ///
-/// Each input is dense, but for a product's right side. That side, weights and the inputs of
-/// `Gather` and `ScatterAdd` are `f32`, a key is bytes, and the rest are `f32` or `bf16`.
+/// Each input is dense, but for a product's right side. That side, weights, indices and what is
+/// scattered are `f32`. A key is bytes, what is gathered may be anything, and the rest are `f32` or
+/// `bf16`.
 #[derive(Clone, Debug)]
 pub struct Call {
     /// What is computed.
@@ -87,8 +88,7 @@ pub enum Step {
         /// The instructions. Each names its operands by their position in this list.
         program: Vec<Instruction>,
     },
-    /// Writes an operation's whole result as dense `f32`. `Gather` and `ScatterAdd` read and write
-    /// in row-major order instead.
+    /// Writes an operation's whole result densely: `Gather` as its input is held, and others as `f32`.
     #[allow(missing_docs)]
     Whole { call: Call, output: View },
 }

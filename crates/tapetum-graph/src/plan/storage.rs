@@ -28,7 +28,9 @@ pub(super) fn choose(graph: &Graph, inputs: &[Storage], precision: Precision) ->
             Operation::MaxPool(_) | Operation::MaxPoolGradient(_) | Operation::Concatenate { .. } => {
                 node.inputs.iter().all(narrow)
             }
-            operation if operation.is_view() => narrow(&node.inputs[0]),
+            operation if operation.is_view() || matches!(operation, Operation::Gather { .. }) => {
+                narrow(&node.inputs[0])
+            }
             operation if operation.is_elementwise() => {
                 node.inputs.iter().any(|input| narrow(input) && graph.nodes[*input].signature.shape == *shape)
             }

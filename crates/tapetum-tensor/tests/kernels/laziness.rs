@@ -84,6 +84,18 @@ fn work_runs_on_the_device_that_it_was_recorded_for() {
 }
 
 #[test]
+fn picking_a_batch_does_not_copy_the_data_set() {
+    let pixels: Vec<_> = (0..=255).collect();
+    let images = Tensor::from_bytes(&pixels, &[16, 4, 2, 2]);
+    Tensor::evaluate([&images]).unwrap();
+    let profile = profile(|| {
+        let picked = images.index_select(0, &Tensor::from_integers(&[15, 1], &[2])).to_integers().unwrap();
+        assert_eq!(picked, (240..256).chain(16..32).collect::<Vec<_>>());
+    });
+    assert_eq!(calls(&profile, "copy [16"), 0, "{profile}");
+}
+
+#[test]
 fn a_changing_scalar_leaves_the_graph_the_same() {
     let values = Tensor::new(&[1.0, 2.0], &[2]);
     let [first, second] = [0.1, 0.0].map(|rate| Trace::new(&[&(&values * rate + 1.0)]));
