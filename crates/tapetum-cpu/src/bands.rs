@@ -88,8 +88,9 @@ pub unsafe fn run(
             Band { image, lines, channels, target: worker.sums.floats(count * stride + 2 * LANES), stride };
         fill(&band);
         let mut pass = running.pass(&mut worker.registers);
+        pass.close_gaps(band.target, count, band.channels.len(), stride);
         pass.begin(band.channels);
-        pass.consume(rows, band.target, stride);
+        pass.consume(rows, band.target);
         pass.finish(part);
     });
     running.finish(context.team);

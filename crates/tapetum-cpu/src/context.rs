@@ -91,11 +91,14 @@ pub struct Operand {
     pub slot: usize,
     pub offset: usize,
     pub storage: Storage,
+    /// Whether its slot is too large to be in a core's own cache, and so worth fetching ahead.
+    pub is_far: bool,
 }
 
 impl Operand {
     pub fn new(view: &View, slots: &[Slot]) -> Self {
-        Self { slot: view.slot, offset: view.offset, storage: slots[view.slot].storage }
+        let Slot { storage, elements, .. } = slots[view.slot];
+        Self { slot: view.slot, offset: view.offset, storage, is_far: elements * storage.bytes() > 1 << 19 }
     }
 }
 

@@ -4,10 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tapetum_graph::plan::{Slot, View};
-use tapetum_graph::{Error, Precision, Window};
+use tapetum_graph::{Error, Precision};
 
+use super::Convolution;
 use super::patches::{Gather, Grid};
-use super::{Convolution, Geometry};
 use crate::context::{Context, Frame, Operand, Worker, run_at, runs};
 use crate::executable::{Kernel, Target};
 use crate::fused::{Program, Running};
@@ -45,17 +45,31 @@ fn block_rows(format: Format, depth: usize, columns: usize, rows: usize) -> usiz
     fitting.min((rows / 64).max(worthwhile).max(STRIP)).clamp(24, 768) / 6 * 6
 }
 
+/// A gathered row, with room for the vector that may be written after it.
+fn gathered_size(depth: usize) -> usize {
+    depth.next_multiple_of(LANES) + LANES
+}
+
 impl Direct {
+    /// Floats need no encoding, so they are multiplied as they were gathered.
+    fn row_size(&self, depth: usize) -> usize {
+        if self.weights.format == Format::F32 {
+            gathered_size(depth)
+        } else {
+            self.weights.format.row_size(depth)
+        }
+    }
+
     pub fn new(
         Convolution { geometry, transposed, input, weights, program }: Convolution,
         target: Target,
     ) -> Self {
         let (grids, groups) = (Grid::all(&geometry, transposed), geometry.groups);
-        let matrix =
-            |grid: &Grid, group| geometry.matrix(group, grid.taps.iter().map(|&(tap, _)| tap), transposed);
+        let matrix = |grid: &Grid, group| geometry.matrix(group, grid.tap_numbers(), grid.pack, transposed);
         let matrices: Vec<_> =
             grids.iter().flat_map(|grid| (0..groups).map(|group| matrix(grid, group))).collect();
-        let (depth, columns) = (grids.iter().map(Grid::depth).max().unwrap_or(0), matrices[0].columns);
+        let (depth, columns) =
+            (grids.iter().map(Grid::depth).max().unwrap_or(0), grids[0].pack * matrices[0].columns);
         // Results of one pixel are logits or the like, which stay in full precision.
         let result = geometry.ends(transposed).1;
         let target = if result.height * result.width > 1 {
@@ -90,7 +104,7 @@ impl Direct {
         let (depth, columns, count) =
             (right.shape[last - 1], right.shape[last], if last == 2 { right.shape[0] } else { 1 });
         let rows = left.shape.iter().product::<usize>() / depth;
-        let geometry = Geometry::new(Window::new(1), 1, &[1, depth, 1, rows], &[1, columns, 1, rows]);
+
         let target =
             if left.shape.len() > 2 { target } else { Target { precision: Precision::F32, ..target } };
         let format = Format::for_plain(target, depth, columns);
@@ -99,7 +113,8 @@ impl Direct {
         for index in 0..count {
             let (channel_stride, column_stride) = (right.strides[last - 1], right.strides[last]);
             matrices.push(Matrix {
-                taps: vec![index * right.strides[0]],
+                taps: vec![Some(index * right.strides[0])],
+                pack: 1,
                 channels: depth,
                 channel_stride,
                 columns,
@@ -112,7 +127,7 @@ impl Direct {
             }));
         }
         let weights = Weights { operand: Operand::new(right, slots), format, transformed: false, matrices };
-        Self::assemble(Operand::new(left, slots), 1, Grid::all(&geometry, false), blocks, weights, program)
+        Self::assemble(Operand::new(left, slots), 1, Grid::of_matrix(rows, depth), blocks, weights, program)
     }
 
     fn assemble(
@@ -195,7 +210,7 @@ impl Blocked for Work<'_> {
 
     fn block_size(&self) -> usize {
         let depth = self.kernel.grids.iter().map(|(grid, _)| grid.depth()).max().unwrap_or(0);
-        self.rows(0) * self.kernel.weights.format.row_size(depth)
+        self.rows(0) * self.kernel.row_size(depth)
     }
 
     unsafe fn encode(&self, index: usize, rows: Range<usize>, encoded: *mut f32, worker: &mut Worker) {
@@ -203,16 +218,22 @@ impl Blocked for Work<'_> {
         let ((grid, gather), format, level) =
             (&self.kernel.grids[block.grid], self.kernel.weights.format, self.frame.level);
         let (depth, balance) = (grid.depth(), self.weights[block.first_matrix + group].balance.at(0));
-        let (stride, row_size) = (depth.next_multiple_of(LANES) + LANES, format.row_size(depth));
+        let (stride, row_size) = (gathered_size(depth), self.kernel.row_size(depth));
+        let gather = |rows: Range<usize>, target| {
+            with_float!(input.storage, E => {
+                let input = self.frame.address::<E>(*input).at(group * grid.input.channels / groups);
+                let pixels = block.rows.start + rows.start..block.rows.start + rows.end;
+                vectorized!(level, simd => grid.gather(simd, gather, input, pixels, target, stride));
+            });
+        };
+        if format == Format::F32 {
+            return gather(rows.clone(), encoded.add(rows.start * stride));
+        }
         let at_once = (4096 / stride).clamp(1, MOST_ROWS);
         let staging = worker.staging.floats(at_once * stride);
         let mut pairs = [(staging, encoded); MOST_ROWS];
         for rows in runs(rows, at_once).filter(|_| depth > 0) {
-            let pixels = block.rows.start + rows.start..block.rows.start + rows.end;
-            with_float!(input.storage, E => {
-                let input = self.frame.address::<E>(*input).at(group * grid.input.channels / groups);
-                vectorized!(level, simd => grid.gather(simd, gather, input, pixels, staging, stride));
-            });
+            gather(rows.clone(), staging);
             for (index, row) in rows.clone().enumerate() {
                 pairs[index] = (staging.add(index * stride), encoded.add(row * row_size));
             }
@@ -224,14 +245,18 @@ impl Blocked for Work<'_> {
         let (block, group) = self.locate(index);
         let (grid, format) = (&self.kernel.grids[block.grid].0, self.kernel.weights.format);
         let (weights, depth) = (&self.weights[block.first_matrix + group], grid.depth());
-        let (columns, row_size) = (run_at(self.columns(), self.kernel.chunk, chunk), format.row_size(depth));
-        let panels = columns.len().div_ceil(LANES);
+        let (columns, row_size) =
+            (run_at(self.columns(), self.kernel.chunk, chunk), self.kernel.row_size(depth));
+        let panels = (grid.pack * columns.len()).div_ceil(LANES);
         // The results of a strip stay in the first-level cache.
         let strip_rows = (STRIP * CHUNK_PANELS / panels).clamp(12, STRIP) / 12 * 12;
         let (sums, strips) =
             (worker.sums.floats((strip_rows + 2) * panels * LANES), block.rows.len().div_ceil(strip_rows));
-        let next_input =
-            self.kernel.blocks.get(index / self.kernel.groups + 1).filter(|next| next.rows != block.rows);
+        let next_input = self
+            .kernel
+            .blocks
+            .get(index / self.kernel.groups + 1)
+            .filter(|next| self.kernel.input.is_far && next.rows != block.rows);
         let next_input =
             self.frame.span(self.kernel.input, next_input.map_or(0..0, |next| grid.reads(&next.rows)));
         let panel_at = |chunk: usize| weights.panel(0, chunk * self.kernel.chunk / LANES);
@@ -265,10 +290,11 @@ impl Blocked for Work<'_> {
             } else {
                 sums.write_bytes(0, count * panels * LANES)
             }
+            pass.close_gaps(sums, count, grid.pack * columns.len(), panels * LANES);
             let mut source = sums;
             for rows in pixels() {
-                pass.consume(rows, source, panels * LANES);
-                source = source.add(rows.count() * panels * LANES);
+                pass.consume(rows, source);
+                source = source.add(rows.count() * columns.len());
             }
         }
         pass.finish(index / self.kernel.groups);

@@ -40,20 +40,27 @@ impl Geometry {
     }
 
     /// Some taps of a group's weights, which memory holds as `[filter][tap][channel]`.
-    fn matrix(&self, group: usize, taps: impl Iterator<Item = usize>, transposed: bool) -> Matrix {
+    fn matrix(
+        &self,
+        group: usize,
+        taps: impl Iterator<Item = Option<usize>>,
+        pack: usize,
+        transposed: bool,
+    ) -> Matrix {
         let (channels, filters) = (self.image.channels / self.groups, self.output.channels / self.groups);
         let filter_size = self.window.taps() * channels;
-        let taps = taps.map(|tap| group * filters * filter_size + tap * channels).collect();
+        let taps = taps.map(|tap| Some(group * filters * filter_size + tap? * channels)).collect();
         if transposed {
             Matrix {
                 taps,
+                pack,
                 channels: filters,
                 channel_stride: filter_size,
                 columns: channels,
                 column_stride: 1,
             }
         } else {
-            Matrix { taps, channels, channel_stride: 1, columns: filters, column_stride: filter_size }
+            Matrix { taps, pack, channels, channel_stride: 1, columns: filters, column_stride: filter_size }
         }
     }
 }

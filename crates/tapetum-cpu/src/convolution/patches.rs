@@ -1,6 +1,9 @@
 //! Gathers what the taps of a window read into the rows of a matrix, a few rows at a time.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+
+use tapetum_graph::Window;
 
 use super::Geometry;
 use crate::bands::Images;
@@ -10,20 +13,39 @@ use crate::simd::*;
 /// A grid of results that all have the same taps.
 ///
 /// A forward convolution is one grid. A transposed one of stride `s` is `s × s` interleaved grids,
-/// so that no zero is ever multiplied.
+/// so that no zero is ever multiplied. Results with too few channels to fill a vector are packed:
+/// a row then stands for several that lie side by side, and has the taps of them all.
 pub struct Grid {
     pub input: Images,
     /// The channels of one group.
     channels: usize,
     size: [usize; 2],
-    /// The step in the input from one result to the next.
+    /// The step in the input from one row to the next.
     step: [usize; 2],
-    /// Each tap's number in the kernel, and where it reads for the first result.
-    pub taps: Vec<(usize, [isize; 2])>,
+    pub taps: Vec<Tap>,
+    /// The results in a row.
+    pub pack: usize,
     result: Images,
-    /// The place of the first result, and the step to the next.
+    /// The place of the first row's first result, and the step to the next row's.
     first: [usize; 2],
     spacing: [usize; 2],
+}
+
+pub struct Tap {
+    /// Where it reads for the first row.
+    offset: [isize; 2],
+    /// Its number in the kernel, for each of a row's results that uses it.
+    pub numbers: Vec<Option<usize>>,
+}
+
+/// The results to pack in a row.
+fn pack(geometry: &Geometry, transposed: bool) -> usize {
+    let (result, stride) = (geometry.ends(transposed).1, geometry.window.stride[1]);
+    // Packing interleaved grids also lets the results be written in whole lines.
+    let (choices, room) =
+        if transposed && stride > 1 { (vec![stride], 2 * LANES) } else { (vec![4, 2], LANES) };
+    let fits = |pack: &usize| pack * result.channels <= room && result.width.is_multiple_of(*pack);
+    choices.into_iter().find(fits).filter(|_| geometry.groups == 1).unwrap_or(1)
 }
 
 /// Elements that follow each other in both the input and a row.
@@ -38,42 +60,85 @@ struct Run {
 /// How to gather a range of a grid's depth.
 pub struct Gather {
     by_tap: Vec<Run>,
-    /// The same with neighbours joined, for results whose taps are all inside the image.
+    /// The same with each line's neighbours joined, for rows that read nothing beside the image.
     joined: Vec<Run>,
-    /// The positions for which that holds.
-    inside: [Range<isize>; 2],
+    /// The grid's columns for which that holds.
+    inside: Range<usize>,
 }
 
 impl Grid {
     pub fn all(geometry: &Geometry, transposed: bool) -> Vec<Self> {
+        Self::with_pack(geometry, transposed, pack(geometry, transposed))
+    }
+
+    /// The rows of a dense matrix.
+    pub fn of_matrix(rows: usize, depth: usize) -> Vec<Self> {
+        let line = [1, depth, 1, rows];
+        Self::with_pack(&Geometry::new(Window::new(1), 1, &line, &line), false, 1)
+    }
+
+    fn with_pack(geometry: &Geometry, transposed: bool, pack: usize) -> Vec<Self> {
         let (window, (input, result)) = (geometry.window, geometry.ends(transposed));
-        let (spacing, step) = if transposed { (window.stride, [1, 1]) } else { ([1, 1], window.stride) };
-        let along = |axis: usize, first: usize| {
-            let offset = |tap: usize| {
-                let forward = (tap * window.dilation[axis]) as isize - window.padding[axis] as isize;
-                let (backward, stride) = (first as isize - forward, window.stride[axis] as isize);
-                if transposed { (backward % stride == 0).then_some(backward / stride) } else { Some(forward) }
-            };
-            let mut taps: Vec<_> =
-                (0..window.kernel[axis]).filter_map(|tap| Some((tap, offset(tap)?))).collect();
-            taps.sort_by_key(|&(_, offset)| offset);
-            taps
+
+        let mut spacing = if transposed { window.stride } else { [1, 1] };
+        spacing[1] = spacing[1].max(pack);
+        let step = [0, 1].map(|axis| {
+            if transposed { spacing[axis] / window.stride[axis] } else { spacing[axis] * window.stride[axis] }
+        });
+        let lengths = [[input.height, result.height], [input.width, result.width]];
+        // The size of a grid along an axis and, by ascending offset, the taps of `count` results.
+        let along = |axis: usize, first: usize, count: usize| {
+            let (size, stride) =
+                ((lengths[axis][1] - first).div_ceil(spacing[axis]), window.stride[axis] as isize);
+            // On a very small image some taps read nothing but padding.
+            let useful = -(((size - 1) * step[axis]) as isize)..lengths[axis][0] as isize;
+            let mut taps = BTreeMap::new();
+            for (result, tap) in
+                (0..count).flat_map(|result| (0..window.kernel[axis]).map(move |tap| (result, tap)))
+            {
+                let (place, shift) = (
+                    (first + result) as isize,
+                    (tap * window.dilation[axis]) as isize - window.padding[axis] as isize,
+                );
+                let offset = if transposed { (place - shift) / stride } else { place * stride + shift };
+                if useful.contains(&offset) && (!transposed || (place - shift) % stride == 0) {
+                    taps.entry(offset).or_insert_with(|| vec![None; count])[result] = Some(tap);
+                }
+            }
+            (size, taps)
         };
         let mut grids = Vec::new();
         for top in 0..spacing[0].min(result.height) {
-            for left in 0..spacing[1].min(result.width) {
-                let columns = along(1, left);
-                let row = |(tap, y)| {
-                    columns.iter().map(move |&(column, x)| (tap * window.kernel[1] + column, [y, x]))
-                };
-                let taps = along(0, top).into_iter().flat_map(row).collect();
-                let size =
-                    [(result.height - top).div_ceil(spacing[0]), (result.width - left).div_ceil(spacing[1])];
-                let channels = input.channels / geometry.groups;
-                grids.push(Self { input, channels, size, step, taps, result, first: [top, left], spacing });
+            for left in (0..spacing[1].min(result.width)).step_by(pack) {
+                let ((height, lines), (width, columns)) = (along(0, top, 1), along(1, left, pack));
+                let mut taps = Vec::new();
+                for ((&y, line), (&x, column)) in
+                    lines.iter().flat_map(|line| columns.iter().map(move |column| (line, column)))
+                {
+                    let numbers =
+                        column.iter().map(|&tap| Some(line[0]? * window.kernel[1] + tap?)).collect();
+                    taps.push(Tap { offset: [y, x], numbers });
+                }
+                let (channels, size) = (input.channels / geometry.groups, [height, width]);
+                grids.push(Self {
+                    input,
+                    channels,
+                    size,
+                    step,
+                    taps,
+                    pack,
+                    result,
+                    first: [top, left],
+                    spacing,
+                });
             }
         }
         grids
+    }
+
+    /// The numbers of every tap, one after another.
+    pub fn tap_numbers(&self) -> impl Iterator<Item = Option<usize>> {
+        self.taps.iter().flat_map(|tap| tap.numbers.iter().copied())
     }
 
     pub fn rows(&self) -> usize {
@@ -84,46 +149,32 @@ impl Grid {
         self.taps.len() * self.channels
     }
 
-    /// The image, line and column of each row.
-    #[inline(always)]
-    fn positions(&self, rows: Range<usize>) -> impl Iterator<Item = [usize; 3]> {
-        let [height, width] = self.size;
-        let mut next = [rows.start / (height * width), rows.start / width % height, rows.start % width];
-        rows.map(move |_| {
-            let [image, y, x] = next;
-            next = match (y + 1 == height, x + 1 == width) {
-                (true, true) => [image + 1, 0, 0],
-                (false, true) => [image, y + 1, 0],
-                (_, false) => [image, y, x + 1],
-            };
-            [image, y, x]
-        })
-    }
-
     /// The pixels of the result that `rows` are, in order.
     pub fn result_pixels(&self, rows: Range<usize>) -> impl Iterator<Item = Rows> {
         let ([height, width], [top, left], spacing) = (self.size, self.first, self.spacing);
-        let mut rest = rows;
+        let (mut rest, pack) = (rows, self.pack);
         std::iter::from_fn(move || {
-            let (row, x) = (rest.start, rest.start % width);
-            if rest.is_empty() || spacing == [1, 1] {
-                return Some(Rows::run(std::mem::take(&mut rest))).filter(|rows| rows.length > 0);
+            if rest.is_empty() || spacing == [1, pack] {
+                let Range { start, end } = std::mem::take(&mut rest);
+                return (start < end).then(|| Rows::run(start * pack..end * pack));
             }
-            let lines = rest.len().min(width - x);
-            rest.start += lines;
-            let start = self.result.pixel(
-                row / (height * width),
-                top + row / width % height * spacing[0],
-                left + x * spacing[1],
-            );
-            Some(Rows { start, lines, length: 1, pitch: spacing[1] })
+            let (line, x) = (rest.start / width, rest.start % width);
+            let count = rest.len().min(width - x);
+            rest.start += count;
+            let start =
+                self.result.pixel(line / height, top + line % height * spacing[0], left + x * spacing[1]);
+            Some(if spacing[1] == pack {
+                Rows::run(start..start + count * pack)
+            } else {
+                Rows { start, lines: count, length: 1, pitch: spacing[1] }
+            })
         })
     }
 
     /// Roughly the elements of the input that `rows` are the first to read, unless the taps skip most.
     pub fn reads(&self, rows: &Range<usize>) -> Range<usize> {
         let ([height, width], last) =
-            (self.size, self.taps.last().map_or(0, |(_, [y, _])| *y.max(&0) as usize));
+            (self.size, self.taps.last().map_or(0, |tap| tap.offset[0].max(0) as usize));
         let element = |row: usize| {
             let (y, x) = (row / width % height * self.step[0] + last, row % width * self.step[1]);
             self.input.pixel(row / (height * width), y, x) * self.input.channels
@@ -137,7 +188,7 @@ impl Grid {
 
     pub fn plan_gather(&self, depth: Range<usize>) -> Gather {
         let runs = || {
-            self.taps.iter().enumerate().filter_map(|(index, &(_, tap))| {
+            self.taps.iter().enumerate().filter_map(|(index, &Tap { offset: tap, .. })| {
                 let start = depth.start.max(index * self.channels);
                 let length = depth
                     .end
@@ -156,14 +207,19 @@ impl Grid {
         let mut joined: Vec<Run> = Vec::new();
         for run in runs() {
             match joined.last_mut() {
-                Some(last) if last.source + last.length as isize == run.source => last.length += run.length,
+                Some(last)
+                    if last.tap[0] == run.tap[0] && last.source + last.length as isize == run.source =>
+                {
+                    last.length += run.length
+                }
                 _ => joined.push(run),
             }
         }
-        let inside = [(0, self.input.height), (1, self.input.width)].map(|(axis, size)| {
-            let offsets = || runs().map(|run| run.tap[axis]);
-            -offsets().min().unwrap_or(0)..size as isize - offsets().max().unwrap_or(0)
-        });
+        let offsets = || runs().map(|run| run.tap[1]);
+        let bounds =
+            [-offsets().min().unwrap_or(0), self.input.width as isize - offsets().max().unwrap_or(0)];
+        let [start, end] = bounds.map(|x| (x.max(0) as usize).div_ceil(self.step[1]));
+        let inside = start..end.max(start);
         Gather { by_tap: runs().collect(), joined, inside }
     }
 
@@ -179,36 +235,49 @@ impl Grid {
         mut target: *mut f32,
         stride: usize,
     ) {
-        let (images, step) = (self.input, self.step);
-        for [image, y, x] in self.positions(rows) {
-            let origin = input.wrapping_add(images.pixel(image, y * step[0], x * step[1]) * images.channels);
-            let (y, x) = ((y * step[0]) as isize, (x * step[1]) as isize);
-            if gather.inside[0].contains(&y) && gather.inside[1].contains(&x) {
-                for run in &gather.joined {
-                    copy_vectors(
-                        simd,
-                        origin.wrapping_offset(run.source),
-                        target.add(run.target),
-                        run.length,
-                    );
+        let (images, step, [height, width]) = (self.input, self.step, self.size);
+        let (zero, pitch) = (splat(simd, 0.0), step[1] * images.channels);
+        let (mut image, mut line, mut first) =
+            (rows.start / width / height, rows.start / width % height, rows.start % width);
+        let mut remaining = rows.len();
+        while remaining > 0 {
+            let (y, end) = (line * step[0], width.min(first + remaining));
+            let origin = input.wrapping_add(images.pixel(image, y, 0) * images.channels);
+            let inside = gather.inside.start.clamp(first, end)..gather.inside.end.clamp(first, end);
+            for run in &gather.joined {
+                let mut source = origin.wrapping_offset(run.source).wrapping_add(inside.start * pitch);
+                let mut target = target.wrapping_add((inside.start - first) * stride + run.target);
+                let (length, is_present) = (run.length, y.wrapping_add_signed(run.tap[0]) < images.height);
+                for _ in inside.clone() {
+                    if is_present {
+                        copy_vectors(simd, source, target, length)
+                    } else {
+                        fill_vectors(zero, target, length)
+                    }
+                    (source, target) = (source.wrapping_add(pitch), target.wrapping_add(stride));
                 }
-            } else {
+            }
+            for column in (first..inside.start).chain(inside.end..end) {
                 for run in &gather.by_tap {
-                    if ((y + run.tap[0]) as usize) < images.height
-                        && ((x + run.tap[1]) as usize) < images.width
-                    {
+                    let target = target.add((column - first) * stride + run.target);
+                    let (y, x) = (
+                        y.wrapping_add_signed(run.tap[0]),
+                        (column * step[1]).wrapping_add_signed(run.tap[1]),
+                    );
+                    if y < images.height && x < images.width {
                         copy_vectors(
                             simd,
-                            origin.wrapping_offset(run.source),
-                            target.add(run.target),
+                            origin.wrapping_offset(run.source).wrapping_add(column * pitch),
+                            target,
                             run.length,
                         );
                     } else {
-                        fill_vectors(splat(simd, 0.0), target.add(run.target), run.length);
+                        fill_vectors(zero, target, run.length);
                     }
                 }
             }
-            target = target.add(stride);
+            (target, remaining) = (target.add((end - first) * stride), remaining - (end - first));
+            (image, line, first) = if line + 1 == height { (image + 1, 0, 0) } else { (image, line + 1, 0) };
         }
     }
 }

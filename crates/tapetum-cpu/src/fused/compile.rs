@@ -190,7 +190,7 @@ impl Program {
                 &Instruction::Reduce { reduction, slot, .. } => {
                     let from = self.as_block(operands[0]);
                     self.body.push(Code::Reduce { from, reduction: self.reducers.len() });
-                    let result = Operand { slot, offset: 0, storage: Storage::F32 };
+                    let result = Operand { slot, offset: 0, storage: Storage::F32, is_far: false };
                     let registers = self.fresh(reduce::planes(reduction));
                     self.reducers.push(Reducer { reduction, result, registers });
                 }

@@ -10,7 +10,7 @@ use super::{BLOCK, Code, Number, Register, Rows, Running};
 use crate::ahead::{self, Ahead};
 
 use crate::memory::Scratch;
-use crate::simd::{Bf16, Element, LANES, Simd, finish_streams, vectorized};
+use crate::simd::{Bf16, Element, LANES, Simd, copy_vectors, finish_streams, vectorized};
 
 /// The distance between registers: a block, and room for loops to run past it.
 pub const REGISTER: usize = BLOCK + TURN + LANES;
@@ -69,8 +69,13 @@ impl Drop for Pass<'_> {
 impl Pass<'_> {
     /// Starts on at most `BLOCK` columns.
     pub unsafe fn begin(&mut self, columns: Range<usize>) {
+        self.begin_within(columns.len(), columns);
+    }
+
+    /// Starts on some columns, and orders their sums as it would among `width`.
+    pub unsafe fn begin_within(&mut self, width: usize, columns: Range<usize>) {
         let program = self.running.program;
-        self.block_rows = (BLOCK / columns.len()).min(program.rows);
+        self.block_rows = (BLOCK / width).min(program.rows);
         (self.columns, self.rows_seen) = (columns, 0);
         if !program.preamble.is_empty() {
             self.execute(&program.preamble, Rows::run(0..self.block_rows), std::ptr::null());
@@ -91,14 +96,20 @@ impl Pass<'_> {
         }
     }
 
-    /// Runs the program on a source's results, which lie `stride` apart and may be overwritten.
-    /// `TURN` more floats after them must be readable.
-    pub unsafe fn consume(&mut self, rows: Rows, mut source: *mut f32, stride: usize) {
-        let width = self.columns.len();
+    /// Moves `rows` of `width` floats together, from a whole number of vectors apart.
+    #[inline]
+    pub unsafe fn close_gaps(&self, source: *mut f32, rows: usize, width: usize, stride: usize) {
         if stride != width {
-            (1..rows.count())
-                .for_each(|row| source.add(row * width).copy_from(source.add(row * stride), width));
+            // No row's last vector reaches the next row's old place.
+            vectorized!(self.running.frame.level, simd => for row in 1..rows {
+                copy_vectors(simd, source.add(row * stride), source.add(row * width), width);
+            });
         }
+    }
+
+    /// Runs the program on a source's results, after which `TURN` more floats must be readable.
+    pub unsafe fn consume(&mut self, rows: Rows, mut source: *const f32) {
+        let width = self.columns.len();
         for block in rows.parts(self.block_rows) {
             self.run_block(block, source);
             source = source.add(block.count() * width);
@@ -114,6 +125,7 @@ impl Pass<'_> {
     fn spans(&self, rows: Rows, columns: &Range<usize>, mut visit: impl FnMut(Range<usize>)) {
         for code in &self.running.program.body {
             if let Code::Load { access, .. } | Code::Store { access, .. } = code
+                && access.operand.is_far
                 && !access.streams
             {
                 access.spans(rows, columns, |elements| {

@@ -9,7 +9,7 @@ use crate::context::{Context, Worker, run_at};
 /// The panels whose results go to the fused program together.
 pub const CHUNK_PANELS: usize = 4;
 
-/// Blocks and chunks depend on shapes alone, so that sums keep their order with any threads.
+/// Blocks depend on shapes alone, so that sums keep their order with any threads.
 pub trait Blocked: Sync {
     fn blocks(&self) -> usize;
 

@@ -17,8 +17,10 @@ const MOST_FORMS: usize = 4;
 /// A matrix inside a weight tensor. Its depth runs through the channels of each tap in turn.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Matrix {
-    /// Where each tap starts.
-    pub taps: Vec<usize>,
+    /// Where each tap starts, `pack` times over. A missing one is zeros.
+    pub taps: Vec<Option<usize>>,
+    /// The matrices that lie side by side, each with its own taps and `columns`.
+    pub pack: usize,
     pub channels: usize,
     pub channel_stride: usize,
     pub columns: usize,
@@ -26,38 +28,45 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    fn tap_count(&self) -> usize {
+        self.taps.len() / self.pack
+    }
+
     pub fn depth(&self) -> usize {
-        self.taps.len() * self.channels
+        self.tap_count() * self.channels
     }
 
     pub fn panels(&self) -> usize {
-        self.columns.div_ceil(LANES)
+        (self.pack * self.columns).div_ceil(LANES)
     }
 
     /// Copies a panel's floats to `[depth][LANES]`, with zeros for the columns that it lacks.
     #[inline(always)]
     unsafe fn gather<S: Simd>(&self, simd: S, weights: *const f32, panel: usize, mut target: *mut f32) {
         let Self { channels, channel_stride, column_stride, .. } = *self;
-        let columns = run_at(self.columns, LANES, panel);
+        let columns = run_at(self.pack * self.columns, LANES, panel);
         let (present, zero) = (first_lanes(simd, columns.len()), splat(simd, 0.0));
-        for tap in &self.taps {
-            let source = weights.add(tap + columns.start * column_stride);
-            if column_stride == 1 {
-                for channel in 0..channels {
-                    let values = present.select(load(simd, source.add(channel * channel_stride)), zero);
-                    store(values, target.add(channel * LANES));
+        for taps in self.taps.chunks(self.pack) {
+            let mut done = 0;
+            if let [Some(tap)] = taps {
+                let source = weights.add(tap + columns.start * column_stride);
+                while column_stride == 1 && done < channels {
+                    let values = present.select(load(simd, source.add(done * channel_stride)), zero);
+                    store(values, target.add(done * LANES));
+                    done += 1;
                 }
-            } else {
-                let whole = if channel_stride == 1 && columns.len() == LANES { channels / 4 * 4 } else { 0 };
-                for channel in (0..whole).step_by(4) {
-                    transpose_four(simd, source.add(channel), column_stride, target.add(channel * LANES));
+                while channel_stride == 1 && columns.len() == LANES && done + 4 <= channels {
+                    transpose_four(simd, source.add(done), column_stride, target.add(done * LANES));
+                    done += 4;
                 }
-                for channel in whole..channels {
-                    let (source, target) =
-                        (source.add(channel * channel_stride), target.add(channel * LANES));
-                    store(zero, target);
-                    (0..columns.len()).for_each(|lane| *target.add(lane) = *source.add(lane * column_stride));
-                }
+            }
+            fill_vectors(zero, target.add(done * LANES), (channels - done) * LANES);
+            for (lane, column) in columns.clone().enumerate().filter(|_| done < channels) {
+                let Some(tap) = taps[column / self.columns] else { continue };
+                let source = weights.add(tap + column % self.columns * column_stride);
+                (done..channels).for_each(|channel| {
+                    *target.add(channel * LANES + lane) = *source.add(channel * channel_stride)
+                });
             }
             target = target.add(channels * LANES);
         }
@@ -73,7 +82,7 @@ impl Matrix {
         let (channels, inverse_sizes) = (self.channels, sizes.recip());
         for channel in 0..channels {
             let mut size = splat(simd, 0.0);
-            for tap in 0..self.taps.len() {
+            for tap in 0..self.tap_count() {
                 size += load(simd, gathered.add((tap * channels + channel) * LANES)).abs();
             }
             *shares.add(channel) = (size * inverse_sizes).reduce_sum();
@@ -219,7 +228,7 @@ impl Weights {
             let inverse: Vec<_> = balance[..channels].iter().map(|size| size.recip()).collect();
             context.team.run_items(panels, grain, |panel, worker| {
                 let gathered = gathered.at(panel * size);
-                vectorized!(level, simd => for tap in 0..matrix.taps.len() {
+                vectorized!(level, simd => for tap in 0..matrix.tap_count() {
                     for (channel, &factor) in inverse.iter().enumerate() {
                         let values = gathered.add((tap * channels + channel) * LANES);
                         store(load(simd, values) * factor, values);

@@ -114,12 +114,17 @@ pub fn finish_streams() {
     }
 }
 
-/// Converts `count` elements, and the rest of the last vector.
+/// Converts `count` elements, at least one, and the rest of the last vector.
 #[inline(always)]
 pub unsafe fn copy_vectors<S: Simd, E: Element>(simd: S, source: *const E, target: *mut f32, count: usize) {
-    for index in starts(count) {
-        keep_loop();
-        store(load(simd, source.add(index)), target.add(index));
+    // Many rows are one or two vectors, too short to repay the set-up of an unrolled loop.
+    store(load(simd, source), target);
+    if count > LANES {
+        store(load(simd, source.add(LANES)), target.add(LANES));
+        for index in (2..count.div_ceil(LANES)).map(|vector| vector * LANES) {
+            keep_loop();
+            store(load(simd, source.add(index)), target.add(index));
+        }
     }
 }
 

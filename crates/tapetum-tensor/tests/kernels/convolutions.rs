@@ -66,6 +66,20 @@ fn convolutions_of_any_window() {
 }
 
 #[test]
+fn convolutions_of_few_channels_and_of_few_pixels() {
+    let mut dice = Dice::new(8);
+    for _ in 0..150 {
+        let window = Window { padding: [dice.below(5), dice.below(5)], ..random_window(&mut dice) };
+        let image =
+            [1 + dice.below(9), dice.pick(&CHANNELS[..7]), 1 + dice.below(4), dice.pick(&[1, 2, 4, 12, 24])];
+        let filters = dice.pick(&CHANNELS[..7]);
+        if window.output_size([image[2], image[3]]).is_some() {
+            check_convolution(&mut dice, image, filters, window, 1);
+        }
+    }
+}
+
+#[test]
 fn depthwise_convolutions() {
     let mut dice = Dice::new(4);
     for channels in CHANNELS {

@@ -39,7 +39,8 @@ impl Forward {
         target: Target,
     ) -> Self {
         let (images, result) = geometry.ends(transposed);
-        let matrix = geometry.matrix(0, (0..9).map(|tap| if transposed { 8 - tap } else { tap }), transposed);
+        let matrix =
+            geometry.matrix(0, (0..9).map(|tap| Some(if transposed { 8 - tap } else { tap })), 1, transposed);
         let format = Format::for_transformed(target);
         // Large weights come from far away, so more tiles should share each trip.
         let most = if images.channels * result.channels > 64 * 64 { 48 } else { 24 };
@@ -66,10 +67,13 @@ impl Kernel for Forward {
         let (weights, _kept) = self.weights.prepare(context)?;
         let running = self.program.start(context.frame, &mut context.common.partials, self.blocks.len())?;
         let row_size = self.weights.format.row_size(self.images.channels);
-        product::run_blocks(
-            context,
-            &Work { kernel: self, frame: context.frame, weights: weights[0], running, row_size },
-        )?;
+        // Narrower chunks are slower, but with many threads and few tiles some threads would idle.
+        let enough = |chunk: &usize| {
+            self.blocks.len() * self.result.channels.div_ceil(*chunk) >= context.team.threads()
+        };
+        let chunk = [CHUNK, CHUNK / 2].into_iter().find(enough).unwrap_or(LANES);
+        let work = Work { kernel: self, frame: context.frame, weights: weights[0], running, row_size, chunk };
+        product::run_blocks(context, &work)?;
         running.finish(context.team);
         Ok(())
     }
@@ -85,6 +89,8 @@ struct Work<'a> {
     weights: Encoded,
     running: Running<'a>,
     row_size: usize,
+    /// The columns that are multiplied together.
+    chunk: usize,
 }
 
 impl Blocked for Work<'_> {
@@ -93,7 +99,7 @@ impl Blocked for Work<'_> {
     }
 
     fn chunks(&self) -> usize {
-        self.kernel.result.channels.div_ceil(CHUNK)
+        self.kernel.result.channels.div_ceil(self.chunk)
     }
 
     fn rows(&self, block: usize) -> usize {
@@ -137,14 +143,14 @@ impl Blocked for Work<'_> {
     unsafe fn multiply(&self, index: usize, chunk: usize, encoded: *const f32, worker: &mut Worker) {
         let Forward { images, result, weights, blocks, .. } = self.kernel;
         let (block, level, columns) =
-            (&blocks[index], self.frame.level, run_at(result.channels, CHUNK, chunk));
+            (&blocks[index], self.frame.level, run_at(result.channels, self.chunk, chunk));
         let width = columns.len().next_multiple_of(LANES);
         // The spare vector puts a tile's positions in different cache sets.
         let sums = worker.sums.floats((block.starts[POSITIONS] + 1) * width + POSITIONS * LANES);
         let positions: [_; POSITIONS] =
             std::array::from_fn(|position| sums.add(block.starts[position] * width + position * LANES));
         let mut pass = self.running.pass(&mut worker.registers);
-        pass.begin(columns);
+        pass.begin_within(result.channels.min(CHUNK), columns.clone());
         worker.ahead.clear();
         block.tiles.iter().for_each(|tile| pass.look_ahead(tile.rows(result), &mut worker.ahead));
         if let Some(next) = blocks.get(index + 1) {
@@ -169,10 +175,10 @@ impl Blocked for Work<'_> {
                     self.row_size,
                     block.count(position),
                 ),
-                right: self.weights.panel(position, chunk * CHUNK_PANELS),
+                right: self.weights.panel(position, chunk * self.chunk / LANES),
                 panel_size: self.weights.panel_size,
                 panels: width / LANES,
-                next_right: self.weights.panel(next.0, next.1 * CHUNK_PANELS),
+                next_right: self.weights.panel(next.0, next.1 * self.chunk / LANES),
                 sums: positions[position],
                 sums_stride: width,
                 accumulate: false,
@@ -182,7 +188,8 @@ impl Blocked for Work<'_> {
         let staging = worker.staging.floats(17 * CHUNK);
         for tile in &block.tiles {
             vectorized!(level, simd => transform_output(simd, &positions, tile, staging, width));
-            pass.consume(tile.rows(result), staging, width);
+            pass.close_gaps(staging, tile.size[0] * tile.size[1], columns.len(), width);
+            pass.consume(tile.rows(result), staging);
         }
         pass.finish(index);
     }

@@ -11,7 +11,7 @@ pub struct Tile {
     corner: [usize; 2],
     pub size: [usize; 2],
     /// Its number among the tiles of its block that have each kind of position.
-    ranks: [Option<usize>; 4],
+    ranks: [Option<u8>; 4],
 }
 
 /// 0 for a position that all tiles have; plus 1 in the last row, and plus 2 in the last column.
@@ -24,7 +24,7 @@ impl Tile {
     /// Its number among the tiles of its block that have `position`, if it has it.
     #[inline(always)]
     pub fn rank(&self, position: usize) -> Option<usize> {
-        self.ranks[kind(position)]
+        self.ranks[kind(position)].map(usize::from)
     }
 
     /// The number of one of its pixels in the batch.
@@ -134,7 +134,7 @@ pub fn blocks(result: &Images, most: usize) -> Vec<Block> {
             let [tall, wide] = tile.size.map(|size| size == 4);
             for (kind, _) in [true, tall, wide, tall && wide].into_iter().enumerate().filter(|&(_, has)| has)
             {
-                tile.ranks[kind] = Some(block.counts[kind]);
+                tile.ranks[kind] = Some(block.counts[kind].try_into().expect("blocks are small"));
                 block.counts[kind] += 1;
             }
         }
