@@ -6,7 +6,7 @@
 //! # Safety of the kernels
 //!
 //! Kernels are `unsafe fn`s under one contract. They are built from a step of a validated plan, and
-//! run with a [`Context`](context::Context) for that plan, in which each slot has its stated size
+//! run with a `Context` for that plan, in which each slot has its stated size
 //! followed by `PADDING` readable bytes, and no slot that a step writes overlaps another that it
 //! uses. They may read a whole vector past the end of a row but never let those lanes reach a
 //! result, they write slots exactly, and no two tasks write the same element.

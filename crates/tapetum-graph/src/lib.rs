@@ -1,7 +1,7 @@
 //! The computation graph that every part of Tapetum reads.
 //!
 //! A [`Graph`] is a list of [`Operation`]s with checked shapes. A [`Backend`] runs one: the
-//! [`reference`] interpreter does so node by node in `f64`, and fast devices first turn it into a
+//! [reference](mod@reference) interpreter does so node by node in `f64`, and fast devices first turn it into a
 //! [`plan`].
 #![forbid(unsafe_code)]
 
