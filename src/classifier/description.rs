@@ -21,6 +21,8 @@ pub struct Description {
     pub label_separator: char,
     /// The hub id or folder of the weights that training started from, if that is known.
     pub pretrained_from: Option<String>,
+    /// A digest of the images that a recipe trained it on, which ties it to its run's `split.csv`.
+    pub training_set: Option<String>,
 }
 
 impl Description {
@@ -33,6 +35,7 @@ impl Description {
             is_multi_label: false,
             label_separator: ';',
             pretrained_from: None,
+            training_set: None,
         }
     }
 

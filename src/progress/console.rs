@@ -59,7 +59,11 @@ impl Callback for Console {
         for (name, score) in &record.scores {
             let width = name.len().max(8);
             heading += &format!("  {name:>width$}");
-            row += &format!("  {score:width$.4}");
+            row += &if score.abs() < 1e5 {
+                format!("  {score:width$.4}")
+            } else {
+                format!("  {score:width$.2e}")
+            };
         }
         if !std::mem::replace(&mut self.has_heading, true) {
             note(format_args!("{heading}  {:>6}", "time"));

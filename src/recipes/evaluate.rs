@@ -36,7 +36,8 @@ pub struct EvaluationSummary {
 pub fn evaluate(model: impl AsRef<Path>, mut block: DataBlock) -> Result<EvaluationSummary> {
     let began = Instant::now();
     let classifier = Classifier::load(&model)?;
-    let (description, hashes) = (classifier.description(), RunFolder::trained_on(model.as_ref())?);
+    let (description, hashes) =
+        (classifier.description(), RunFolder::trained_on(model.as_ref(), classifier.description())?);
     if description.is_multi_label {
         block = block.label_separator(description.label_separator);
     }
@@ -61,7 +62,7 @@ impl fmt::Display for EvaluationSummary {
             Some(0) => {}
             Some(count) => writeln!(out, "left out {count} images that the model trained on")?,
             None => {
-                writeln!(out, "the model is not in its run folder, so images that it trained on count too")?
+                writeln!(out, "no split.csv lies beside the model, so images that it trained on count too")?
             }
         }
         let images = self.set.map_or("images".to_owned(), |set| format!("{set} images"));

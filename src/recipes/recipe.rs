@@ -43,7 +43,10 @@ pub struct Recipe {
     /// Whether to start from random weights. An architecture that has no pretrained ones always does.
     pub from_scratch: bool,
     /// In fine-tuning, the epochs after the frozen one: by default 3. From scratch, all of them: by default 20.
+    /// On little data the default grows, to make 60 steps.
     pub epochs: Option<usize>,
+    /// By default 64 or, with under 512 training images, an eighth of them but at least 8.
+    pub batch_size: Option<usize>,
     /// The peak learning rate.
     pub rate: LearningRate,
     /// By default the size that the weights were trained at or, from scratch, the data's own up to 224.
@@ -80,6 +83,7 @@ impl Default for Recipe {
             architecture: "resnet34".into(),
             from_scratch: false,
             epochs: None,
+            batch_size: None,
             rate: LearningRate::Usual,
             size: None,
             augment: Augment::standard().min_scale(0.75),

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::TrainingSummary;
 use crate::data::{DataLoaders, Table};
 use crate::train::Recorder;
-use crate::{Classifier, Error, Result, csv_writer};
+use crate::{Classifier, Description, Error, Result, csv_writer};
 
 const LOCK: &str = ".lock";
 const LOG: &str = "log.csv";
@@ -28,27 +28,26 @@ pub struct RunFolder {
 impl RunFolder {
     /// Claims a folder that is empty or does not exist yet.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
-        let run = Self::overwrite(path)?;
-        if run.is_empty()? {
-            return Ok(run);
-        }
-        Err(Error::file(
-            &run.path,
-            "the folder is not empty; give another, or allow overwriting it (--overwrite)",
-        ))
+        Self::claim(path.as_ref(), false)
     }
 
-    /// Claims a folder whatever it holds. A finished run replaces the files of an earlier one, and no others.
+    /// The same, or one that holds an earlier run. A finished run replaces that run's files, and no others.
     pub fn overwrite(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        if path.is_file() {
-            return Err(Error::file(path, "this is a file; give a folder for the run"));
-        }
+        Self::claim(path.as_ref(), true)
+    }
+
+    fn claim(path: &Path, may_replace: bool) -> Result<Self> {
+        // Before the lock, so that nothing is written into a folder of other things.
+        Self::check(path, may_replace)?;
         let is_new = !path.exists();
         fs::create_dir_all(path).map_err(Error::io(path))?;
         let lock = File::create(path.join(LOCK)).map_err(Error::io(path))?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), is_new, _lock: lock }),
+            Ok(()) => {
+                let run = Self { path: path.into(), is_new, _lock: lock };
+                // Another run may have finished here in the meantime.
+                Self::check(path, may_replace).map(|()| run)
+            }
             Err(TryLockError::WouldBlock) => {
                 Err(Error::file(path, "another run is using this folder; give another"))
             }
@@ -106,7 +105,7 @@ impl RunFolder {
     }
 
     /// The hashes of the images that a model trained on, if `model` is a run's folder or its model file.
-    pub fn trained_on(model: &Path) -> Result<Option<HashSet<u64>>> {
+    pub fn trained_on(model: &Path, description: &Description) -> Result<Option<HashSet<u64>>> {
         let split = if model.ends_with(Classifier::FILE_NAME) {
             model.with_file_name(SPLIT)
         } else {
@@ -116,19 +115,44 @@ impl RunFolder {
             return Ok(None);
         }
         let table = Table::read(&split)?;
-        let hashes = table.column("set").zip(table.column("hash")).and_then(|(set, hash)| {
-            let trained = table.rows.iter().filter(|row| row.cell(set) == "train");
-            trained.map(|row| u64::from_str_radix(row.cell(hash).strip_prefix("0x")?, 16).ok()).collect()
-        });
-        hashes
-            .map(Some)
-            .ok_or_else(|| Error::file(&split, "it is not as the run wrote it; restore or remove it"))
+        let hashes: Option<Vec<u64>> =
+            table.column("set").zip(table.column("hash")).and_then(|(set, hash)| {
+                let trained = table.rows.iter().filter(|row| row.cell(set) == "train");
+                trained.map(|row| u64::from_str_radix(row.cell(hash).strip_prefix("0x")?, 16).ok()).collect()
+            });
+        let fits = |hashes: &Vec<u64>| {
+            description.training_set.as_ref().is_none_or(|own| *own == digest(hashes.iter().copied()))
+        };
+        hashes.filter(fits).map(|hashes| Some(hashes.into_iter().collect())).ok_or_else(|| {
+            Error::file(&split, "it is not as this model's run wrote it; restore or remove it")
+        })
     }
 
-    fn is_empty(&self) -> Result<bool> {
-        let mut entries = fs::read_dir(&self.path).map_err(Error::io(&self.path))?;
-        Ok(entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == LOCK)))
+    fn check(path: &Path, may_replace: bool) -> Result<()> {
+        if path.is_file() {
+            return Err(Error::file(path, "this is a file; give a folder for the run"));
+        }
+        let is_empty = !path.exists()
+            || fs::read_dir(path)
+                .map_err(Error::io(path))?
+                .all(|entry| entry.is_ok_and(|entry| entry.file_name() == LOCK));
+        let is_run = [Classifier::FILE_NAME, SUMMARY].iter().all(|name| path.join(name).is_file());
+        match (is_empty, is_run) {
+            (false, false) => {
+                Err(Error::file(path, "the folder holds other things than a run; give a new one"))
+            }
+            (false, true) if !may_replace => Err(Error::file(
+                path,
+                "the folder holds a run; give another, or allow replacing it (--overwrite)",
+            )),
+            _ => Ok(()),
+        }
     }
+}
+
+/// The same for the same hashes in any order.
+pub(super) fn digest(hashes: impl IntoIterator<Item = u64>) -> String {
+    format!("{:016x}", hashes.into_iter().fold(0, u64::wrapping_add))
 }
 
 impl Drop for RunFolder {

@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use super::recipe::check_size;
+use super::run_folder::digest;
 use super::{LearningRate, Mix, Recipe, RunFolder, Scores, TrainingSummary};
 use crate::data::{Channels, DataBlock, DataLoaders, Loader, Problem, Size, TrainingData, device_workers};
 use crate::error::require;
@@ -10,13 +11,21 @@ use crate::metrics::{Accuracy, F1};
 use crate::models::{Architecture, Hub, Pretrained};
 use crate::nn::{CrossEntropy, Module};
 use crate::train::{
-    ClipGradients, CutMix, EarlyStopping, Ema, FINE_TUNE_RATE, KeepBest, MixUp, Phase, Schedule,
+    ClipGradients, CutMix, EarlyStopping, Ema, FINE_TUNE_RATE, KeepBest, MixUp, Phase, Schedule, SettleNorms,
 };
 use crate::{Classifier, Description, Device, Learner, Result, set_seed};
 
 /// The default epochs and peak rate.
 const FINE_TUNING: (usize, f64) = (3, FINE_TUNE_RATE);
 const FROM_SCRATCH: (usize, f64) = (20, 3e-3);
+
+const USUAL_BATCH: usize = 64;
+
+/// The fewest steps that the default epochs make.
+const FEWEST_STEPS: usize = 60;
+
+/// A loss that no model reaches unless its weights have run away: the right class gets under 10⁻⁴³.
+const RUNAWAY_LOSS: f64 = 100.0;
 
 /// The share of the training images that the best epoch is chosen on.
 const CHOOSING_SHARE: f64 = 0.1;
@@ -33,8 +42,8 @@ enum Start {
 impl Recipe {
     /// Trains on `block`, scores the result, and fills `run`.
     ///
-    /// The block says where the images are, and how they are labelled, split, resized and batched. The recipe
-    /// sets its size, augmentation and seed.
+    /// The block says where the images are, and how they are labelled, split and resized. The recipe sets its
+    /// size, batch size, augmentation and seed.
     pub fn train(&self, block: DataBlock, run: &RunFolder) -> Result<TrainingSummary> {
         let began = Instant::now();
         self.check()?;
@@ -54,7 +63,13 @@ impl Recipe {
             Start::Random(_) => learner.fit_phases(&[Phase::new(epochs, rate, Schedule::ONE_CYCLE)])?,
         }
 
-        let classifier = self.classifier(&learner, &start)?;
+        if learner.last_validation().is_some_and(|validation| validation.loss > RUNAWAY_LOSS) {
+            self.note(
+                "the validation loss has run away, so this model is of little use; try a lower learning rate"
+                    .into(),
+            );
+        }
+        let classifier = self.classifier(&learner, &start, &data)?;
         let score =
             |loader: &Loader| classifier.evaluate(loader).map(|found| Scores::of(found.predictions()));
         let valid = match learner.last_validation() {
@@ -97,7 +112,12 @@ impl Recipe {
         }
         block = self.size.into_iter().fold(block, DataBlock::size);
         block = self.label_separator.into_iter().fold(block, DataBlock::label_separator);
-        let data = block.augment(self.augment).seed(self.seed).workers(device_workers()).load()?;
+        block = block.batch_size(self.batch_size.unwrap_or(USUAL_BATCH));
+        let mut data = block.augment(self.augment).seed(self.seed).workers(device_workers()).load()?;
+        if self.batch_size.is_none() {
+            // A handful of steps would teach nothing, however many images each held.
+            data.train = data.train.with_batch_size((data.train.len() / 8).clamp(8, USUAL_BATCH))?;
+        }
         check_size(data.preprocess().size)?;
 
         let (report, size) = (data.report(), data.preprocess().size);
@@ -134,7 +154,8 @@ impl Recipe {
                 (TrainingData::standardized(data)?, model)
             }
         };
-        let mut learner = Learner::new(data, model).metric(Accuracy).accumulate(self.accumulate);
+        let mut learner =
+            Learner::new(data, model).callback(SettleNorms).metric(Accuracy).accumulate(self.accumulate);
         if is_multi_label {
             require(self.label_smoothing == 0.0, || {
                 "label smoothing is for single labels; leave it out".into()
@@ -173,13 +194,23 @@ impl Recipe {
             LearningRate::Auto => learner.lr_find()?.valley(),
             LearningRate::Fixed(rate) => rate,
         };
-        let epochs = self.epochs.unwrap_or(usual_epochs);
-        self.note(format!("{what} {epochs}, rate {rate:.1e}, on {}", Device::current()));
+        let (batches, batch_size) = (learner.data.train().batch_count(), learner.data.train().batch_size());
+        let epochs = self.epochs.unwrap_or(usual_epochs.max(FEWEST_STEPS.div_ceil(batches)));
+        self.note(format!(
+            "{what} {epochs}, in batches of {batch_size}, rate {rate:.1e}, on {}",
+            Device::current()
+        ));
         Ok((epochs, rate))
     }
 
-    fn classifier(&self, learner: &Learner<Box<dyn Module>>, start: &Start) -> Result<Classifier> {
+    fn classifier(
+        &self,
+        learner: &Learner<Box<dyn Module>>,
+        start: &Start,
+        data: &DataLoaders,
+    ) -> Result<Classifier> {
         let mut description = Description::of(&learner.data)?;
+        description.training_set = Some(digest(data.train.records().map(|record| record.hash)));
         description.label_separator = self.label_separator.unwrap_or(description.label_separator);
         if let Start::Pretrained(pretrained) = start {
             description.pretrained_from = Some(pretrained.origin.clone());

@@ -21,7 +21,9 @@ mod step;
 mod validate;
 
 pub use callback::{Callback, Flow, Training};
-pub use callbacks::{ClipGradients, CsvLog, CutMix, EarlyStopping, Ema, KeepBest, MixUp, SaveCheckpoints};
+pub use callbacks::{
+    ClipGradients, CsvLog, CutMix, EarlyStopping, Ema, KeepBest, MixUp, SaveCheckpoints, SettleNorms,
+};
 pub use checkpoint::Checkpoint;
 pub use learner::Learner;
 pub use loss::Loss;

@@ -1,6 +1,6 @@
 //! A learner for transfer learning.
 
-use super::Learner;
+use super::{Learner, SettleNorms};
 use crate::Result;
 use crate::data::{DataLoaders, TrainingData};
 use crate::error::require;
@@ -27,7 +27,8 @@ impl Learner<BodyAndHead> {
             )
         })?;
         let model = pretrained.classifier(data.classes().len());
-        let mut learner = Self::new(TrainingData::images(data, pretrained.into()), model);
+        let mut learner =
+            Self::new(TrainingData::images(data, pretrained.into()), model).callback(SettleNorms);
         learner.freeze(Freeze::NormsAdapt);
         Ok(learner)
     }

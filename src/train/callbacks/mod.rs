@@ -6,6 +6,7 @@ mod csv_log;
 mod ema;
 mod mix;
 mod save;
+mod settle;
 
 pub use best::{EarlyStopping, KeepBest};
 pub use clip::ClipGradients;
@@ -13,3 +14,4 @@ pub use csv_log::CsvLog;
 pub use ema::Ema;
 pub use mix::{CutMix, MixUp};
 pub use save::SaveCheckpoints;
+pub use settle::SettleNorms;

@@ -78,6 +78,27 @@ fn a_loss_that_explodes_stops_the_run_and_saves_nothing() {
 }
 
 #[test]
+fn other_files_are_never_replaced_by_a_slip() {
+    let scratch = Scratch::trained();
+    scratch.write("mine/log.csv", "file,label\n");
+    scratch.refuse(&format!("train data {QUICK} --out mine --overwrite"), "other things than a run");
+    scratch.refuse("predict run data/red --out mine/log.csv", "--overwrite");
+    scratch.refuse("predict run data/red --out run/model.safetensors", "--overwrite");
+    assert_eq!(scratch.read("mine/log.csv"), "file,label\n");
+    for flags in ["--overwrite", "", "--json", ""] {
+        scratch.succeed(format!("predict run data/red --out mine/log.csv {flags}").trim_end());
+    }
+}
+
+#[test]
+fn a_split_that_is_not_the_models_is_not_trusted() {
+    let scratch = Scratch::trained();
+    scratch
+        .write("run/split.csv", scratch.read("run/split.csv").lines().take(5).collect::<Vec<_>>().join("\n"));
+    scratch.refuse("evaluate run data", "split.csv");
+}
+
+#[test]
 fn a_run_folder_is_checked_first_and_replaced_only_when_asked() {
     let scratch = Scratch::trained();
     let model = || fs::read(scratch.path("run/model.safetensors")).unwrap();

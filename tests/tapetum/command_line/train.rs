@@ -203,3 +203,12 @@ fn a_pretrained_resnet_learns_three_breeds() {
     learner.fine_tune(1).unwrap();
     assert!(learner.recorder.last("accuracy").unwrap() > 0.93, "{:?}", learner.recorder.epochs);
 }
+
+#[test]
+fn a_few_steps_on_little_data_give_a_model_that_predicts_what_it_learned() {
+    let scratch = Scratch::new();
+    let few = scratch.json("train data --arch small_resnet --augment none --epochs 5 --batch-size 64");
+    assert_eq!(few["accuracy"], 1.0);
+    let default = scratch.succeed("train data --arch small_resnet --augment none");
+    assert!(default.stderr.contains("in batches of 8"), "{}", default.stderr);
+}

@@ -69,8 +69,8 @@ impl DataBlock {
         let [train, valid, test] = [Set::Train, Set::Valid, Set::Test].map(members);
         require_classes(&name, items, &train, is_multi_label, &problems)?;
         if valid.is_empty() && self.split.holds_out() {
-            let message =
-                "the split leaves no image to validate on; add images or groups, or train on all of them";
+            let message = "the split leaves no image to validate on, as when each class is one image or one group; \
+ check the labels and groups, add images, or train on all of them (--train-all)";
             return Err(Error::data(&name, message));
         }
         problems.extend(findings::leaks(items, &sets, &fingerprints, &mut relatives));

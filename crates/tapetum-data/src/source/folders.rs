@@ -36,7 +36,7 @@ pub(super) fn read(root: &Path, label: Option<&Label>) -> Result<Source> {
 
     if label.is_none() && source.items.iter().all(|item| item.labels.is_empty()) {
         let message = "the images are not in class folders; make one folder per class, or give a label \
-                       regex or a label table";
+                       regex (--label-regex) or a label table";
         return Err(Error::data(root, message));
     }
     Ok(source)

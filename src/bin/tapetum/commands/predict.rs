@@ -1,6 +1,7 @@
 //! `tapetum predict`.
 
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,9 @@ use tapetum::{Classifier, CsvWriter, Error, Prediction, Result};
 use crate::flags::{DeviceFlags, values};
 use crate::output::{self, Format, STANDARD_OUTPUT, one_line, to_json};
 
+const COLUMNS: [&str; 3] = ["path", "label", "confidence"];
+const JSON_START: &str = r#"{"classes":"#;
+
 #[derive(Args)]
 pub struct Predict {
     /// A run folder, or its model.safetensors
@@ -23,6 +27,9 @@ pub struct Predict {
     /// Write the results to this file, not to stdout
     #[arg(long, value_name = "FILE.csv")]
     out: Option<PathBuf>,
+    /// Replace that file even if it does not hold earlier predictions
+    #[arg(long, requires = "out")]
+    overwrite: bool,
     /// Follow the header, ids and order of this sample submission
     #[arg(long, value_name = "SAMPLE.csv", conflicts_with = "json")]
     submission: Option<PathBuf>,
@@ -37,6 +44,7 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self) -> Result<()> {
+        self.check_destination()?;
         self.device.start()?;
         let classifier = Classifier::load(&self.model)?;
         let fetcher = Fetcher::default().on_progress(data_listener());
@@ -86,6 +94,21 @@ impl Predict {
         }
     }
 
+    /// A slip of the hand must not cost a model or a table of labels.
+    fn check_destination(&self) -> Result<()> {
+        let Some(path) = self.out.as_ref().filter(|path| path.is_file() && !self.overwrite) else {
+            return Ok(());
+        };
+        let mut start = Vec::new();
+        File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).map_err(Error::io(path))?;
+        let own_starts = [COLUMNS.join(",") + "\n", JSON_START.into()];
+        if start.is_empty() || own_starts.iter().any(|own| start.starts_with(own.as_bytes())) {
+            return Ok(());
+        }
+        let message = "the file exists; give another, or allow replacing it (--overwrite)".into();
+        Err(Error::File { path: path.clone(), message })
+    }
+
     fn destination(&self) -> &Path {
         self.out.as_deref().unwrap_or(STANDARD_OUTPUT.as_ref())
     }
@@ -116,11 +139,11 @@ enum JsonRow<'a> {
 impl<Output: Write> Rows<Output> {
     fn start(mut output: Output, format: &Format, classifier: &Classifier) -> io::Result<Self> {
         if format.json {
-            write!(output, r#"{{"classes":{},"predictions":["#, to_json(classifier.classes()))?;
+            write!(output, r#"{JSON_START}{},"predictions":["#, to_json(classifier.classes()))?;
             return Ok(Self::Json { output, separator: "" });
         }
         let mut table = CsvWriter::new(output);
-        table.row(["path", "label", "confidence"])?;
+        table.row(COLUMNS)?;
         Ok(Self::Csv(table.into()))
     }
 

@@ -30,18 +30,18 @@ pub struct Train {
 #[derive(Args)]
 #[command(next_help_heading = "Training")]
 struct TrainingFlags {
-    /// A short name (resnet18, resnet34, resnet50, small_resnet), a hub id or a folder
+    /// A short name (such as resnet18, resnet50 or small_resnet), a hub id or a folder
     #[arg(long, value_name = "NAME", default_value_t = Recipe::default().architecture)]
     arch: String,
     /// Start from random weights
     #[arg(long)]
     from_scratch: bool,
-    /// Epochs after the frozen one [default: 3] or, from scratch, in all [default: 20]
-    #[arg(long, value_name = "N")]
+    /// Epochs after the frozen one [default: 3] or, from scratch, in all [default: 20]; more on little data
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
     epochs: Option<usize>,
-    /// Images in a batch
-    #[arg(long, value_name = "N", default_value = "64", value_parser = values::training_batch)]
-    batch_size: usize,
+    /// Images in a batch [default: 64, or fewer on little data]
+    #[arg(long, value_name = "N", value_parser = values::training_batch)]
+    batch_size: Option<usize>,
     /// The peak learning rate, or `auto` to search for one [default: 0.002 or, from scratch, 0.003]
     #[arg(long, value_name = "X|auto", value_parser = values::rate, allow_hyphen_values = true)]
     lr: Option<LearningRate>,
@@ -107,7 +107,7 @@ impl Train {
                 "these images are cut from ImageNet, which pretrained weights learned; compare scores --from-scratch",
             );
         }
-        let block = self.data.block().batch_size(self.training.batch_size).balanced(self.training.balanced);
+        let block = self.data.block().balanced(self.training.balanced);
         self.format.print(&self.profile.around(|| recipe.train(block, &run))?)
     }
 
@@ -117,6 +117,7 @@ impl Train {
             architecture: training.arch.clone(),
             from_scratch: training.from_scratch,
             epochs: training.epochs,
+            batch_size: training.batch_size,
             rate: training.lr.unwrap_or_default(),
             size: data.size,
             augment: training.augment(),

@@ -51,7 +51,7 @@ mod stateless;
 pub use conv_layer::ConvLayer;
 pub use convolution::{Conv2d, ConvTranspose2d};
 pub use linear::Linear;
-pub use norm::{BatchNorm, LayerNorm};
+pub use norm::{BatchNorm, LayerNorm, measure_norms};
 pub use pool::{AdaptiveAvgPool2d, AvgPool2d, ConcatPool2d, MaxPool2d};
 pub use residual::Residual;
 pub use sequential::{Sequential, sequential};

@@ -1,8 +1,30 @@
 //! Batch and layer normalisation.
 
-use tapetum_tensor::{RunningStatistics, Tensor};
+use std::cell::Cell;
+
+use tapetum_tensor::{RunningStatistics, Tensor, no_grad};
 
 use crate::nn::{Init, Mode, Module, Parameter, Statistic};
+
+thread_local! {
+    /// Stands in for every norm's momentum.
+    static SHARE: Cell<Option<f32>> = const { Cell::new(None) };
+}
+
+/// Runs a training-mode `forward` without gradients, in which each [`BatchNorm`] that is not frozen
+/// averages the batch evenly with the `earlier` ones. With none, it forgets what it had.
+pub fn measure_norms<R>(earlier: usize, forward: impl FnOnce() -> R) -> R {
+    struct Restore(Option<f32>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            SHARE.set(self.0);
+        }
+    }
+
+    let _restore = Restore(SHARE.replace(Some(1.0 / (earlier + 1) as f32)));
+    no_grad(forward)
+}
 
 /// Normalises each channel (axis 1) of images or of feature vectors: PyTorch's `BatchNorm2d` and
 /// `BatchNorm1d` in one.
@@ -71,8 +93,9 @@ impl Module for BatchNorm {
         if mode == Mode::Eval || self.running_mean.is_frozen() {
             return input.batch_norm_eval(&self.weight, &self.bias, &running, self.epsilon);
         }
+        let momentum = SHARE.get().unwrap_or(self.momentum);
         let (output, running) =
-            input.batch_norm_train(&self.weight, &self.bias, &running, self.momentum, self.epsilon);
+            input.batch_norm_train(&self.weight, &self.bias, &running, momentum, self.epsilon);
         self.running_mean.set(&running.mean);
         self.running_variance.set(&running.variance);
         output
