@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
 use crate::data::{Classes, LabelKind, Normalization, Preprocess, TrainingData};
+use crate::error::require;
+use crate::{Result, Tensor};
 
 /// What a model takes and gives. A model file stores it as its metadata.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,6 +24,14 @@ pub struct Description {
     pub pretrained_from: Option<String>,
     /// A digest of the images that a recipe trained it on, which ties it to its run's `split.csv`.
     pub training_set: Option<String>,
+    /// Logits are divided by this before they become probabilities. Above 1 it makes the model less sure, and
+    /// it never changes a label. The stored graph does not include this step.
+    #[serde(default = "uncalibrated")]
+    pub temperature: f32,
+}
+
+fn uncalibrated() -> f32 {
+    1.0
 }
 
 impl Description {
@@ -36,6 +45,7 @@ impl Description {
             label_separator: ';',
             pretrained_from: None,
             training_set: None,
+            temperature: uncalibrated(),
         }
     }
 
@@ -44,6 +54,18 @@ impl Description {
         let (loaders, normalization) = data.image_source()?;
         let single = Self::new(loaders.classes().clone(), *loaders.preprocess(), normalization.clone());
         Ok(Self { is_multi_label: loaders.is_multi_label(), ..single })
+    }
+
+    /// The probabilities that `[images, classes]` logits stand for, at this temperature.
+    pub fn probabilities(&self, logits: &Tensor) -> Tensor {
+        self.label_kind().probabilities(&(logits / self.temperature))
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        let temperature = self.temperature;
+        require(temperature.is_normal() && temperature > 0.0, || {
+            format!("the temperature cannot be {temperature}; give a number above 0")
+        })
     }
 
     pub(super) fn label_kind(&self) -> LabelKind {

@@ -42,6 +42,7 @@ impl Classifier {
     /// # Errors
     /// If a weight is NaN or infinite, or the model does not give one output for each class.
     pub fn new(model: &dyn Module, description: Description) -> Result<Self> {
+        description.check()?;
         let weights = model.weights();
         Tensor::evaluate(weights.values())?;
         for weight in weights.values() {
@@ -70,6 +71,14 @@ impl Classifier {
     /// Loads the bytes of a model file, as `include_bytes!` gives them.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         Self::from_stored(StoredModel::from_bytes(bytes)?)
+    }
+
+    /// The same model with another [temperature](Description::temperature), which replaces the present one.
+    pub fn with_temperature(mut self, temperature: f32) -> Result<Self> {
+        self.description.temperature = temperature;
+        self.description.check()?;
+        self.model = self.model.with_metadata(&self.description)?;
+        Ok(self)
     }
 
     /// Writes a model file. After a crash, `path` holds the whole of the old file or the whole of the new.
@@ -119,6 +128,7 @@ impl Classifier {
 
     fn from_stored(model: StoredModel) -> Result<Self> {
         let description: Description = model.metadata()?;
+        description.check()?;
         let logits =
             model.run(&Tensor::placeholder(&description.preprocess.batch_shape(1), DataType::Byte))?;
         description.label_kind().check_outputs(&logits, 1)?;

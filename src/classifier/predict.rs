@@ -79,7 +79,7 @@ impl Classifier {
         }
         let shape = self.description.preprocess.batch_shape(Tensor::INFER);
         let logits = no_grad(|| self.model.run(&Tensor::from_bytes(pixels, &shape)))?;
-        let probabilities = self.description.label_kind().probabilities(&logits).to_vec()?;
+        let probabilities = self.description.probabilities(&logits).to_vec()?;
         if probabilities.iter().any(|value| value.is_nan()) {
             Err(Error::NotFinite("outputs"))
         } else {

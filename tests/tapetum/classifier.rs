@@ -5,7 +5,7 @@ use tapetum::metrics::Predictions;
 use tapetum::prelude::*;
 use tapetum::{ConfusionMatrix, Prediction};
 
-use crate::support::{COLOURS, assert_refused, image_learner, tinted, tinted_block};
+use crate::support::{COLOURS, assert_close, assert_refused, image_learner, tinted, tinted_block};
 
 fn trained() -> Learner<nn::Sequential> {
     let mut learner = image_learner(tinted_block().load().unwrap());
@@ -50,6 +50,21 @@ fn a_path_its_bytes_and_its_pixels_predict_the_same_on_any_thread() {
     }
     assert_eq!(classifier.predict(&tinted(&[2], 1000)).unwrap().label, "red");
     assert_eq!(classifier.predict_batch(&[]).unwrap(), []);
+}
+
+#[test]
+fn a_temperature_softens_the_probabilities_and_is_saved() {
+    let (plain, folder) = (trained().classifier().unwrap(), tempfile::tempdir().unwrap());
+    plain.clone().with_temperature(2.0).unwrap().save(folder.path().join(Classifier::FILE_NAME)).unwrap();
+    let [plain, soft] = [plain, Classifier::load(folder.path()).unwrap()];
+    let [before, after] = [&plain, &soft].map(|model| model.predict(&tinted(&[1], 9)).unwrap().probabilities);
+    let sum: f32 = before.iter().map(|probability| probability.sqrt()).sum();
+    for (before, after) in before.iter().zip(after) {
+        assert_close(after.into(), (before.sqrt() / sum).into(), 1e-4);
+    }
+    for temperature in [0.0, -1.0, f32::NAN, f32::INFINITY] {
+        assert_refused(plain.clone().with_temperature(temperature), "temperature");
+    }
 }
 
 #[test]
