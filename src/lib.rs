@@ -51,7 +51,7 @@ pub mod train;
 pub use classifier::{Classifier, Description, Prediction, Submission};
 pub use csv_writer::CsvWriter;
 pub use error::{Error, Result};
-pub use interpret::{ConfusionMatrix, Interpretation, Mistake};
+pub use interpret::{ConfusionMatrix, HeatMap, Interpretation, Mistake};
 pub use tapetum_nn::{models, nn, optim};
 // Our own `Error` hides the one that this brings.
 pub use tapetum_tensor::*;

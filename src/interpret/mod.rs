@@ -1,8 +1,11 @@
 //! Where a model fails.
 
 mod confusion;
+mod feature_map;
+mod heat_map;
 
 pub use confusion::ConfusionMatrix;
+pub use heat_map::HeatMap;
 
 use crate::data::Loader;
 use crate::metrics::Predictions;

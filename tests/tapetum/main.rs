@@ -4,6 +4,7 @@ mod callbacks;
 mod classifier;
 #[cfg(feature = "cli")]
 mod command_line;
+mod heat_maps;
 mod learner;
 #[cfg(feature = "png")]
 mod pictures;
