@@ -27,6 +27,14 @@ pub enum Error {
         /// The epoch, counted from 1.
         epoch: usize,
     },
+    /// The loss stayed finite, but grew so large that the model's answers mean nothing.
+    #[error(
+        "the weights have run away, so the model is of no use and is not saved; try a lower learning rate"
+    )]
+    RanAway,
+    /// A fit was asked to stop, and has written a checkpoint.
+    #[error("training was stopped, and a checkpoint is saved; give the same settings to go on (--resume)")]
+    Interrupted,
     /// A model's weights or outputs are not all finite numbers.
     #[error(
         "the model's {0} hold NaN or infinity, so it is of no use; train it again at a lower learning rate"

@@ -4,10 +4,15 @@ use std::fmt::{Display, Write as _};
 use std::io::Write as _;
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressState, ProgressStyle};
+use console::{Term, measure_text_width};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// Away from a terminal, a line is printed at most this often.
 const LINE_INTERVAL: Duration = Duration::from_secs(15);
+
+/// The room for the figures and a remark, and the most for the bar.
+const FIGURE_COLUMNS: usize = 54;
+const BAR_COLUMNS: usize = 20;
 
 /// Prints a line on standard error. If nobody is listening there, the work still goes on.
 pub fn note(line: impl Display) {
@@ -18,37 +23,45 @@ pub fn note(line: impl Display) {
 pub struct Bar {
     bar: ProgressBar,
     unit: &'static str,
+    remark: String,
     last_line: Instant,
 }
 
 impl Bar {
     /// A bar for `total` things, if that is known, which `unit` names in the plural.
     pub fn new(title: impl Into<String>, unit: &'static str, total: Option<u64>) -> Self {
-        let write_status = move |state: &ProgressState, out: &mut dyn std::fmt::Write| {
-            let _ = out.write_str(&status(unit, state.pos(), state.len(), state.per_sec()));
-        };
-        let style = ProgressStyle::with_template("{prefix} {bar:20.cyan/dim} {status} {wide_msg}")
+        let (title, columns) = (title.into(), Term::stderr().size().1.into());
+        let style = ProgressStyle::with_template(&template(&title, columns))
             .expect("the template is valid")
-            .with_key("status", write_status)
             .progress_chars("━╸─");
         let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new);
-        let bar = bar.with_style(style).with_prefix(title.into()).with_finish(ProgressFinish::AndClear);
-        Self { bar, unit, last_line: Instant::now() }
+        let bar = bar.with_style(style).with_prefix(title).with_finish(ProgressFinish::AndClear);
+        Self { bar, unit, remark: String::new(), last_line: Instant::now() }
     }
 
     /// Sets the text after the figures.
-    pub fn remark(&self, text: String) {
-        self.bar.set_message(text);
+    pub fn remark(&mut self, text: String) {
+        self.remark = text;
     }
 
     /// Moves on to `done` things.
     pub fn reach(&mut self, done: u64) {
         self.bar.set_position(done);
+        let status = status(self.unit, done, self.bar.length(), self.bar.per_sec());
+        self.bar.set_message(format!("{status} {}", self.remark));
         if self.bar.is_hidden() && self.last_line.elapsed() >= LINE_INTERVAL {
             self.last_line = Instant::now();
-            let status = status(self.unit, done, self.bar.length(), self.bar.per_sec());
-            note(format!("{}: {status} {}", self.bar.prefix(), self.bar.message()).trim_end());
+            note(format!("{}: {}", self.bar.prefix(), self.bar.message()).trim_end());
         }
+    }
+}
+
+/// A line that never wraps. As the terminal narrows, the bar gives way first, and then the figures' end.
+fn template(title: &str, columns: usize) -> String {
+    let title = measure_text_width(title).min(columns / 2);
+    match columns.saturating_sub(title + FIGURE_COLUMNS).min(BAR_COLUMNS) {
+        0..5 => format!("{{prefix:{title}!}} {{wide_msg}}"),
+        bar => format!("{{prefix:{title}!}} {{bar:{bar}.cyan/dim}} {{wide_msg}}"),
     }
 }
 

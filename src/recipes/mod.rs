@@ -13,8 +13,12 @@
 
 mod benchmark;
 mod evaluate;
+mod judging;
+mod plan;
 mod recipe;
+mod resume;
 mod run_folder;
+mod split_table;
 mod summary;
 mod train;
 

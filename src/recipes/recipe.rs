@@ -37,11 +37,15 @@ pub enum Mix {
 
 /// How to get from data to a model. The default is fastai's fine-tuning of a ResNet-34.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Recipe {
     /// A short name, a hub id or a folder.
     pub architecture: String,
     /// Whether to start from random weights. An architecture that has no pretrained ones always does.
     pub from_scratch: bool,
+    /// Whether to fine-tune even on [images that the weights have seen](crate::data::DataLoaders::is_scored_on_imagenet),
+    /// whose score says nothing about new ones. By default that is refused.
+    pub allow_seen_images: bool,
     /// In fine-tuning, the epochs after the frozen one: by default 3. From scratch, all of them: by default 20.
     /// On little data the default grows, to make 60 steps.
     pub epochs: Option<usize>,
@@ -53,6 +57,9 @@ pub struct Recipe {
     pub size: Option<Size>,
     /// The random changes to training images.
     pub augment: Augment,
+    /// Whether each class is drawn equally often. By default it is if the block says so, or if the largest
+    /// class has five times the images of the smallest.
+    pub balanced: Option<bool>,
     /// What stands between the classes of a label, which makes the data multi-label.
     pub label_separator: Option<char>,
     /// The share of each target that is spread over all classes.
@@ -82,11 +89,13 @@ impl Default for Recipe {
         Self {
             architecture: "resnet34".into(),
             from_scratch: false,
+            allow_seen_images: false,
             epochs: None,
             batch_size: None,
             rate: LearningRate::Usual,
             size: None,
             augment: Augment::standard().min_scale(0.75),
+            balanced: None,
             label_separator: None,
             label_smoothing: 0.0,
             mix: None,

@@ -1,65 +1,94 @@
 //! The folder that a run's results go to.
+//!
+//! Every file is first written to a hidden folder of drafts, and renamed into place when it is whole. The
+//! results move together: renaming that folder is the moment that a run finishes, and if the process dies
+//! while they are being moved out of it, the next claim moves the rest.
 
-use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use super::TrainingSummary;
-use crate::data::{DataLoaders, Table};
-use crate::train::Recorder;
-use crate::{Classifier, Description, Error, Result, csv_writer};
+use same_file::Handle;
 
-const LOCK: &str = ".lock";
+use super::{TrainingSummary, split_table};
+use crate::data::DataLoaders;
+use crate::train::{Checkpoint, Recorder, SaveCheckpoints};
+use crate::{Classifier, Error, Result};
+
+const LOCK: &str = ".tapetum-lock";
+const DRAFTS: &str = ".tapetum-drafts";
+const FINISHED: &str = ".tapetum-finished";
+
 const LOG: &str = "log.csv";
-const SPLIT: &str = "split.csv";
-const SUMMARY: &str = "summary.json";
+pub(super) const SPLIT: &str = "split.csv";
+pub(super) const SUMMARY: &str = "summary.json";
+
+pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
+/// The images of the unfinished run. `split.csv` may still be that of a run that it will replace.
+pub(super) const CHECKPOINT_SPLIT: &str = "checkpoint-split.csv";
+
+/// What to do about a run that is in the folder already.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Earlier {
+    Refuse,
+    Replace,
+    Resume,
+}
 
 /// A folder that this process, and no other, may write a run to.
 ///
-/// Claiming it before training finds out early that it is taken or cannot be written. Results are written at
-/// the end, so a run that fails leaves the folder as it found it.
+/// Claiming it before training finds out early that it is taken or cannot be written. Until the run has
+/// finished, it adds nothing to the folder but a checkpoint.
 #[derive(Debug)]
 pub struct RunFolder {
     path: PathBuf,
     is_new: bool,
+    earlier: Earlier,
+    checkpoint_interval: Duration,
+    #[cfg(feature = "signals")]
+    stops_on_signals: bool,
     _lock: File,
 }
 
 impl RunFolder {
     /// Claims a folder that is empty or does not exist yet.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
-        Self::claim(path.as_ref(), false)
+        Self::claim(path.as_ref(), Earlier::Refuse)
     }
 
     /// The same, or one that holds an earlier run. A finished run replaces that run's files, and no others.
     pub fn overwrite(path: impl AsRef<Path>) -> Result<Self> {
-        Self::claim(path.as_ref(), true)
+        Self::claim(path.as_ref(), Earlier::Replace)
     }
 
-    fn claim(path: &Path, may_replace: bool) -> Result<Self> {
-        // Before the lock, so that nothing is written into a folder of other things.
-        Self::check(path, may_replace)?;
-        let is_new = !path.exists();
-        fs::create_dir_all(path).map_err(Error::io(path))?;
-        let lock = File::create(path.join(LOCK)).map_err(Error::io(path))?;
-        match lock.try_lock() {
-            Ok(()) => {
-                let run = Self { path: path.into(), is_new, _lock: lock };
-                // Another run may have finished here in the meantime.
-                Self::check(path, may_replace).map(|()| run)
-            }
-            Err(TryLockError::WouldBlock) => {
-                Err(Error::file(path, "another run is using this folder; give another"))
-            }
-            Err(TryLockError::Error(cause)) => Err(Error::io(path)(cause)),
-        }
+    /// Claims a folder to go on with its run. With no checkpoint there, training starts over, and if the run
+    /// has finished, training gives its summary.
+    pub fn resume(path: impl AsRef<Path>) -> Result<Self> {
+        Self::claim(path.as_ref(), Earlier::Resume)
     }
 
     /// Claims the first of `path`, `path-2`, `path-3` and so on that does not exist yet.
     pub fn numbered(path: &str) -> Result<Self> {
-        let mut names =
-            [path.to_owned()].into_iter().chain((2_u64..).map(|number| format!("{path}-{number}")));
-        Self::create(names.find(|name| !Path::new(name).exists()).expect("the numbers do not run out"))
+        Self::create(series(path).find(|path| !path.exists()).expect("the numbers do not run out"))
+    }
+
+    /// [Resumes](Self::resume) the last folder that [`numbered`](Self::numbered) gave.
+    pub fn resume_numbered(path: &str) -> Result<Self> {
+        Self::resume(series(path).take_while(|path| path.exists()).last().unwrap_or(path.into()))
+    }
+
+    /// The most training that a crash can cost. By default [`SaveCheckpoints::INTERVAL`].
+    pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
+        self.checkpoint_interval = interval;
+        self
+    }
+
+    /// Has Ctrl-C and SIGTERM end training with a checkpoint and [`Error::Interrupted`].
+    #[cfg(feature = "signals")]
+    pub fn stop_on_signals(mut self) -> Self {
+        self.stops_on_signals = true;
+        self
     }
 
     /// The folder.
@@ -72,7 +101,42 @@ impl RunFolder {
         self.path.join(Classifier::FILE_NAME)
     }
 
-    /// Writes `model.safetensors`, `split.csv`, `log.csv` and `summary.json`.
+    /// Where to write a further file, so that it joins the results under this `name` when the run finishes.
+    pub fn draft(&self, name: &str) -> PathBuf {
+        self.path.join(DRAFTS).join(name)
+    }
+
+    /// The file of this name, if it is there and the run is to be resumed.
+    pub(super) fn to_resume(&self, name: &str) -> Option<PathBuf> {
+        Some(self.path.join(name)).filter(|path| self.earlier == Earlier::Resume && path.is_file())
+    }
+
+    /// The callback that keeps this folder's checkpoint, after `annotate` has seen it.
+    pub(super) fn saver(
+        &self,
+        data: &DataLoaders,
+        separator: char,
+        annotate: impl Fn(Checkpoint) -> Checkpoint + 'static,
+    ) -> SaveCheckpoints {
+        let (folder, mut unlisted) = (self.path.clone(), Some(data.clone()));
+        let saver = SaveCheckpoints::with(move |checkpoint| {
+            let drafts = folder.join(DRAFTS);
+            annotate(checkpoint).save(drafts.join(CHECKPOINT))?;
+            publish(&drafts.join(CHECKPOINT), &folder)?;
+            unlisted.take().map_or(Ok(()), |data| {
+                split_table::save(&drafts.join(CHECKPOINT_SPLIT), &data, separator)?;
+                publish(&drafts.join(CHECKPOINT_SPLIT), &folder)
+            })
+        });
+        #[cfg(feature = "signals")]
+        let saver = {
+            let signals = self.stops_on_signals.then(crate::train::Signals::catch);
+            saver.stop_when(move || signals.as_ref().is_some_and(|signals| signals.were_caught()))
+        };
+        saver.interval(self.checkpoint_interval)
+    }
+
+    /// Writes `model.safetensors`, `split.csv`, `log.csv` and `summary.json`, and removes the checkpoint.
     pub(super) fn finish(
         &self,
         classifier: &Classifier,
@@ -80,87 +144,121 @@ impl RunFolder {
         recorder: &Recorder,
         summary: &TrainingSummary,
     ) -> Result<()> {
-        // The model comes first, since it alone cannot be made again in a moment.
-        classifier.save(self.model_path())?;
-        let separator = classifier.description().label_separator.to_string();
-        csv_writer::save(&self.path.join(SPLIT), |table| {
-            table.row(["file", "label", "set", "hash"])?;
-            for (set, loader) in
-                [("train", Some(&data.train)), ("valid", data.valid.as_ref()), ("test", data.test.as_ref())]
-            {
-                for record in loader.into_iter().flat_map(|loader| loader.records()) {
-                    table.row([
-                        &record.name,
-                        &record.labels.join(&separator),
-                        set,
-                        &format!("{:#018x}", record.hash),
-                    ])?;
-                }
-            }
-            Ok(())
-        })?;
-        recorder.save_csv(self.path.join(LOG))?;
+        classifier.save(self.draft(Classifier::FILE_NAME))?;
+        split_table::save(&self.draft(SPLIT), data, classifier.description().label_separator)?;
+        recorder.save_csv(self.draft(LOG))?;
         let json = serde_json::to_string_pretty(summary).expect("a summary is plain data") + "\n";
-        fs::write(self.path.join(SUMMARY), json).map_err(Error::io(&self.path.join(SUMMARY)))
+        fs::write(self.draft(SUMMARY), json).map_err(Error::io(&self.draft(SUMMARY)))?;
+
+        let drafts = self.path.join(DRAFTS);
+        entries(&drafts)?.iter().try_for_each(|draft| flush(draft))?;
+        fs::rename(&drafts, self.path.join(FINISHED)).map_err(Error::io(&drafts))?;
+        self.put_in_order()
     }
 
-    /// The hashes of the images that a model trained on, if `model` is a run's folder or its model file.
-    pub fn trained_on(model: &Path, description: &Description) -> Result<Option<HashSet<u64>>> {
-        let split = if model.ends_with(Classifier::FILE_NAME) {
-            model.with_file_name(SPLIT)
+    pub(super) fn remove_checkpoint(&self) -> Result<()> {
+        let paths = [CHECKPOINT_SPLIT, CHECKPOINT].map(|name| self.path.join(name));
+        paths.iter().try_for_each(|path| unless_absent(fs::remove_file(path)).map_err(Error::io(path)))
+    }
+
+    /// Moves finished results into place, and empties the drafts. It can be stopped anywhere and run again.
+    fn put_in_order(&self) -> Result<()> {
+        let [finished, drafts, summary] = [FINISHED, DRAFTS, SUMMARY].map(|name| self.path.join(name));
+        if finished.join(SUMMARY).exists() {
+            // An old summary never stands beside a new model, and the new one comes last.
+            unless_absent(fs::remove_file(&summary)).map_err(Error::io(&summary))?;
+            let mut results = entries(&finished)?;
+            results.sort_by_key(|result| result.ends_with(SUMMARY));
+            self.remove_checkpoint()?;
+            results.iter().try_for_each(|result| publish(result, &self.path))?;
+        }
+        unless_absent(fs::remove_dir(&finished))
+            .and_then(|()| unless_absent(fs::remove_dir_all(&drafts)))
+            .and_then(|()| fs::create_dir(&drafts))
+            .map_err(Error::io(&self.path))
+    }
+
+    fn claim(path: &Path, earlier: Earlier) -> Result<Self> {
+        // Before the lock, so that nothing is written into a folder of other things.
+        check_is_for_runs(path)?;
+        let is_new = !path.exists();
+        let run = Self {
+            _lock: lock(path)?,
+            path: path.into(),
+            is_new,
+            earlier,
+            checkpoint_interval: SaveCheckpoints::INTERVAL,
+            #[cfg(feature = "signals")]
+            stops_on_signals: false,
+        };
+        run.put_in_order()?;
+        let refusal = if path.join(CHECKPOINT).exists() {
+            "the folder holds an unfinished run; give another, go on with it (--resume), or start over (--overwrite)"
+        } else if path.join(SUMMARY).exists() {
+            "the folder holds a run; give another, or allow replacing it (--overwrite)"
         } else {
-            model.join(SPLIT)
+            return Ok(run);
         };
-        if !split.is_file() {
-            return Ok(None);
-        }
-        let table = Table::read(&split)?;
-        let hashes: Option<Vec<u64>> =
-            table.column("set").zip(table.column("hash")).and_then(|(set, hash)| {
-                let trained = table.rows.iter().filter(|row| row.cell(set) == "train");
-                trained.map(|row| u64::from_str_radix(row.cell(hash).strip_prefix("0x")?, 16).ok()).collect()
-            });
-        let fits = |hashes: &Vec<u64>| {
-            description.training_set.as_ref().is_none_or(|own| *own == digest(hashes.iter().copied()))
-        };
-        hashes.filter(fits).map(|hashes| Some(hashes.into_iter().collect())).ok_or_else(|| {
-            Error::file(&split, "it is not as this model's run wrote it; restore or remove it")
-        })
+        if earlier == Earlier::Refuse { Err(Error::file(path, refusal)) } else { Ok(run) }
     }
-
-    fn check(path: &Path, may_replace: bool) -> Result<()> {
-        if path.is_file() {
-            return Err(Error::file(path, "this is a file; give a folder for the run"));
-        }
-        let is_empty = !path.exists()
-            || fs::read_dir(path)
-                .map_err(Error::io(path))?
-                .all(|entry| entry.is_ok_and(|entry| entry.file_name() == LOCK));
-        let is_run = [Classifier::FILE_NAME, SUMMARY].iter().all(|name| path.join(name).is_file());
-        match (is_empty, is_run) {
-            (false, false) => {
-                Err(Error::file(path, "the folder holds other things than a run; give a new one"))
-            }
-            (false, true) if !may_replace => Err(Error::file(
-                path,
-                "the folder holds a run; give another, or allow replacing it (--overwrite)",
-            )),
-            _ => Ok(()),
-        }
-    }
-}
-
-/// The same for the same hashes in any order.
-pub(super) fn digest(hashes: impl IntoIterator<Item = u64>) -> String {
-    format!("{:016x}", hashes.into_iter().fold(0, u64::wrapping_add))
 }
 
 impl Drop for RunFolder {
     fn drop(&mut self) {
-        // Neither is needed for a later run to work, and the second fails if there are results.
+        // None of these is needed for a later run to work, and the last fails if there are results.
+        let _ = fs::remove_dir_all(self.path.join(DRAFTS));
         let _ = fs::remove_file(self.path.join(LOCK));
         if self.is_new {
             let _ = fs::remove_dir(&self.path);
         }
     }
+}
+
+fn check_is_for_runs(path: &Path) -> Result<()> {
+    if path.is_file() {
+        return Err(Error::file(path, "this is a file; give a folder for the run"));
+    }
+    let has = |name: &str| path.join(name).exists();
+    let is_run = has(CHECKPOINT) || has(FINISHED) || has(Classifier::FILE_NAME) && has(SUMMARY);
+    let is_hidden = |entry: &PathBuf| entry.ends_with(LOCK) || entry.ends_with(DRAFTS);
+    if is_run || !path.exists() || entries(path)?.iter().all(is_hidden) {
+        return Ok(());
+    }
+    Err(Error::file(path, "the folder holds other things than a run; give a new one"))
+}
+
+/// The system lets go of the lock when its process ends, however that happens.
+fn lock(folder: &Path) -> Result<File> {
+    let path = folder.join(LOCK);
+    let file = fs::create_dir_all(folder).and_then(|()| File::create(&path)).map_err(Error::io(folder))?;
+    // A run that has just ended may have removed the file since it was opened.
+    let is_in_place = || io::Result::Ok(Handle::from_file(file.try_clone()?)? == Handle::from_path(&path)?);
+    match file.try_lock() {
+        Ok(()) if is_in_place().unwrap_or(false) => Ok(file),
+        Err(TryLockError::Error(cause)) => Err(Error::io(folder)(cause)),
+        _ => Err(Error::file(folder, "another run is using this folder; give another")),
+    }
+}
+
+fn series(path: &str) -> impl Iterator<Item = PathBuf> {
+    [path.into()].into_iter().chain((2_u64..).map(move |number| format!("{path}-{number}").into()))
+}
+
+fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
+    let list = || fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>();
+    list().map_err(Error::io(folder))
+}
+
+fn publish(draft: &Path, folder: &Path) -> Result<()> {
+    let target = folder.join(draft.file_name().expect("a draft has a name"));
+    fs::rename(draft, &target).map_err(Error::io(&target))
+}
+
+/// Some file systems tell of a full disk only now.
+fn flush(path: &Path) -> Result<()> {
+    File::options().write(true).open(path).and_then(|file| file.sync_all()).map_err(Error::io(path))
+}
+
+fn unless_absent(removal: io::Result<()>) -> io::Result<()> {
+    removal.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Recipe;
+use super::resume::Inputs;
 use crate::data::Classes;
 use crate::metrics::{Accuracy, BalancedAccuracy, F1, Metric, Predictions};
 
@@ -13,7 +14,7 @@ use crate::metrics::{Accuracy, BalancedAccuracy, F1, Metric, Predictions};
 const SKEW: usize = 3;
 
 /// How a model does on one set. With no set, there are no items and no scores.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Scores {
     /// The number of images.
@@ -26,9 +27,7 @@ pub struct Scores {
     pub f1: Option<f64>,
     /// The recall of each class that has images.
     pub recall: Vec<Option<f64>>,
-    #[serde(skip)]
     is_skewed: bool,
-    #[serde(skip)]
     is_multi_label: bool,
 }
 
@@ -72,7 +71,7 @@ impl Scores {
 }
 
 /// What a training run did. It prints as a few lines, and serialises as the run's `summary.json`.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct TrainingSummary {
     /// The scores of the validation set.
@@ -88,6 +87,8 @@ pub struct TrainingSummary {
     pub train_items: usize,
     /// The images and rows that could not be used.
     pub left_out: usize,
+    /// Whether the pretrained weights had learned the scored images, so that the scores are too good.
+    pub seen_in_pretraining: bool,
     /// The epochs that ran, a frozen one included.
     pub epochs: usize,
     /// The peak learning rate.
@@ -99,6 +100,7 @@ pub struct TrainingSummary {
     pub model: PathBuf,
     /// The settings.
     pub recipe: Recipe,
+    pub(super) inputs: Inputs,
 }
 
 /// JSON cannot hold a name that is not Unicode, and that must not cost a finished run.
@@ -112,10 +114,12 @@ fn lossy<Serializer: serde::Serializer>(
 impl fmt::Display for TrainingSummary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "saved {} after {:.1} s", self.model.display(), self.seconds)?;
-        self.valid.write(out, "validation images", &self.classes)?;
+        let seen =
+            if self.seen_in_pretraining { " that the pretrained weights had already learned" } else { "" };
+        self.valid.write(out, &format!("validation images{seen}"), &self.classes)?;
         if let Some(test) = &self.test {
             writeln!(out)?;
-            test.write(out, "test images", &self.classes)?;
+            test.write(out, &format!("test images{seen}"), &self.classes)?;
         }
         Ok(())
     }

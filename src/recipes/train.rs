@@ -2,30 +2,28 @@
 
 use std::time::Instant;
 
+use serde_json::json;
+
+use super::judging::{BalancedLoss, refuse_runaway, refuse_runaway_ending};
+use super::plan::Plan;
 use super::recipe::check_size;
-use super::run_folder::digest;
-use super::{LearningRate, Mix, Recipe, RunFolder, Scores, TrainingSummary};
-use crate::data::{Channels, DataBlock, DataLoaders, Loader, Problem, Size, TrainingData, device_workers};
+use super::resume::{Earlier, Inputs, Notes};
+use super::split_table::digest;
+use super::{Mix, Recipe, RunFolder, Scores, TrainingSummary};
+use crate::data::{
+    Channels, DataBlock, DataLoaders, Loader, Problem, ProblemKind, Size, TrainingData, device_workers,
+};
 use crate::error::require;
-use crate::metrics::{Accuracy, F1};
+use crate::metrics::{Accuracy, F1, Predictions};
 use crate::models::{Architecture, Hub, Pretrained};
 use crate::nn::{CrossEntropy, Module};
-use crate::train::{
-    ClipGradients, CutMix, EarlyStopping, Ema, FINE_TUNE_RATE, KeepBest, MixUp, Phase, Schedule, SettleNorms,
-};
-use crate::{Classifier, Description, Device, Learner, Result, set_seed};
-
-/// The default epochs and peak rate.
-const FINE_TUNING: (usize, f64) = (3, FINE_TUNE_RATE);
-const FROM_SCRATCH: (usize, f64) = (20, 3e-3);
+use crate::train::{ClipGradients, CutMix, EarlyStopping, Ema, KeepBest, MixUp, SettleNorms};
+use crate::{Classifier, Description, Device, Error, Learner, Result, set_seed};
 
 const USUAL_BATCH: usize = 64;
 
-/// The fewest steps that the default epochs make.
-const FEWEST_STEPS: usize = 60;
-
-/// A loss that no model reaches unless its weights have run away: the right class gets under 10⁻⁴³.
-const RUNAWAY_LOSS: f64 = 100.0;
+/// With no validation set, a model is tried on about this many training images before it is saved.
+const TRIAL_IMAGES: usize = 256;
 
 /// The share of the training images that the best epoch is chosen on.
 const CHOOSING_SHARE: f64 = 0.1;
@@ -40,58 +38,118 @@ enum Start {
 }
 
 impl Recipe {
-    /// Trains on `block`, scores the result, and fills `run`.
+    /// Trains on `block`, scores the result, and fills `run`. A folder that was claimed with
+    /// [`RunFolder::resume`] goes on from its checkpoint.
     ///
     /// The block says where the images are, and how they are labelled, split and resized. The recipe sets its
     /// size, batch size, augmentation and seed.
     pub fn train(&self, block: DataBlock, run: &RunFolder) -> Result<TrainingSummary> {
+        let outcome = self.train_or_resume(block, run);
+        if let Err(Error::Diverged { .. } | Error::RanAway | Error::NotFinite(_)) = outcome {
+            // Resuming would only fail in the same way.
+            run.remove_checkpoint()?;
+        }
+        outcome
+    }
+
+    fn train_or_resume(&self, block: DataBlock, run: &RunFolder) -> Result<TrainingSummary> {
         let began = Instant::now();
         self.check()?;
+        let earlier = Earlier::find(run, self)?;
         let start = self.start()?;
         let data = self.load(block, &start)?;
-        let chooses = self.keep_best || self.patience.is_some();
-        let fitted = if chooses { self.with_choosing_set(&data)? } else { data.clone() };
+        earlier.check_inputs(run, &data, self.separator())?;
+        let (checkpoint, earlier_notes) = match earlier {
+            Earlier::Nothing => (None, None),
+            Earlier::Unfinished(unfinished) => (Some(unfinished.0), Some(unfinished.1)),
+            Earlier::Finished(summary) => {
+                self.note("this run has already finished".into());
+                return Ok(*summary);
+            }
+        };
+        let fitted = if self.chooses() { self.with_choosing_set(&data)? } else { data.clone() };
 
         set_seed(self.seed);
         let mut learner = self.learner(fitted.clone(), &start)?;
-        if chooses {
-            learner = learner.callback(KeepBest::new());
-        }
-        let (epochs, rate) = self.schedule(&mut learner, &start)?;
-        match start {
-            Start::Pretrained(_) => learner.fit_phases(&Phase::fine_tune(epochs, rate))?,
-            Start::Random(_) => learner.fit_phases(&[Phase::new(epochs, rate, Schedule::ONE_CYCLE)])?,
+        let notes = match earlier_notes {
+            Some(notes) => notes,
+            None => {
+                let plan = Plan::new(self, &mut learner)?;
+                Notes { recipe: json!(self), inputs: Inputs::of(&data), plan, seconds: 0.0 }
+            }
+        };
+        let Notes { plan, inputs, seconds: earlier_seconds, .. } = notes.clone();
+        let seconds = move || earlier_seconds + began.elapsed().as_secs_f64();
+        self.announce(&plan, &start, &fitted);
+        learner = learner.callback(run.saver(&data, self.separator(), move |checkpoint| {
+            checkpoint.with_notes(Notes { seconds: seconds(), ..notes.clone() })
+        }));
+        match checkpoint {
+            Some(checkpoint) => {
+                let (epochs, batches) = (checkpoint.recorder().epochs.len(), checkpoint.position().batch);
+                self.note(format!("resuming after {epochs} epochs and {batches} batches"));
+                learner.resume(&plan.phases(), checkpoint)?;
+            }
+            None => learner.fit_phases(&plan.phases())?,
         }
 
-        if learner.last_validation().is_some_and(|validation| validation.loss > RUNAWAY_LOSS) {
-            self.note(
-                "the validation loss has run away, so this model is of little use; try a lower learning rate"
-                    .into(),
-            );
-        }
         let classifier = self.classifier(&learner, &start, &data)?;
-        let score =
-            |loader: &Loader| classifier.evaluate(loader).map(|found| Scores::of(found.predictions()));
-        let valid = match learner.last_validation() {
-            Some(validation) if !chooses => Some(Scores::of(&validation.predictions)),
-            _ => data.valid.as_ref().map(score).transpose()?,
-        };
-        let test = data.test.as_ref().map(score).transpose()?;
+        let valid = self.validate(&learner, &classifier, &data)?;
+        let test = data.test.as_ref().map(|test| predict(&classifier, test)).transpose()?;
         let summary = TrainingSummary {
             classes: data.classes().clone(),
             train_items: fitted.train.len(),
             valid_items: data.report().valid_items,
             left_out: data.report().left_out,
-            valid: valid.unwrap_or_default(),
-            test,
+            seen_in_pretraining: self.has_seen(&data),
+            valid: valid.as_ref().map(Scores::of).unwrap_or_default(),
+            test: test.as_ref().map(Scores::of),
             epochs: learner.recorder.epochs.len(),
-            rate,
-            seconds: began.elapsed().as_secs_f64(),
+            rate: plan.rate,
+            seconds: seconds(),
             model: run.model_path(),
             recipe: self.clone(),
+            inputs,
         };
         run.finish(&classifier, &data, &learner.recorder, &summary)?;
         Ok(summary)
+    }
+
+    /// The final model's answers for the validation set, once it is clear that they mean something.
+    fn validate(
+        &self,
+        learner: &Learner<Box<dyn Module>>,
+        classifier: &Classifier,
+        data: &DataLoaders,
+    ) -> Result<Option<Predictions>> {
+        if !self.chooses() {
+            refuse_runaway_ending(&learner.recorder)?;
+        }
+        let predictions = match (&data.valid, learner.last_validation()) {
+            (None, _) => {
+                let (stride, mut places) = (data.train.len().div_ceil(TRIAL_IMAGES), 0_usize..);
+                let sample = data.train.filter(|_| places.next().is_some_and(|place| place % stride == 0))?;
+                return refuse_runaway(&predict(classifier, &sample)?).map(|()| None);
+            }
+            (Some(valid), _) if self.chooses() => predict(classifier, valid)?,
+            (_, Some(validation)) => validation.predictions.clone(),
+            // The run resumed after its last epoch.
+            (_, None) => learner.validate()?.predictions,
+        };
+        refuse_runaway(&predictions).map(|()| Some(predictions))
+    }
+
+    /// Whether the best epoch becomes the model.
+    fn chooses(&self) -> bool {
+        self.keep_best || self.patience.is_some()
+    }
+
+    fn has_seen(&self, data: &DataLoaders) -> bool {
+        !self.is_from_scratch() && data.is_scored_on_imagenet()
+    }
+
+    fn separator(&self) -> char {
+        self.label_separator.unwrap_or(';')
     }
 
     fn start(&self) -> Result<Start> {
@@ -119,11 +177,22 @@ impl Recipe {
             data.train = data.train.with_batch_size((data.train.len() / 8).clamp(8, USUAL_BATCH))?;
         }
         check_size(data.preprocess().size)?;
+        require(self.allow_seen_images || !self.has_seen(&data), || {
+            "these images are from ImageNet, which pretrained weights have learned, so their score would be too \
+             good; start from random weights (--from-scratch), or name the weights to use them anyway (--arch)"
+                .into()
+        })?;
+        let is_skewed = data.problems.iter().any(|problem| problem.kind == ProblemKind::Imbalance);
+        let balances = self.balanced.unwrap_or(is_skewed || data.train.is_balanced());
+        data.train = if balances { data.train.balanced() } else { data.train.shuffled() };
 
         let (report, size) = (data.report(), data.preprocess().size);
         let (classes, train, valid) = (report.classes.len(), report.train_items, report.valid_items);
         self.note(format!("{classes} classes; {train} training and {valid} validation images at {size}"));
         Problem::summarise(&report.problems, EXAMPLES).into_iter().for_each(|line| self.note(line));
+        if balances && self.balanced.is_none() {
+            self.note("training draws the classes evenly, so that it learns the small ones too".into());
+        }
         if data.train.requested_batch_size() > data.train.batch_size() {
             self.note(format!("batches hold {train} images, since there are no more"));
         }
@@ -143,7 +212,7 @@ impl Recipe {
     }
 
     fn learner(&self, data: DataLoaders, start: &Start) -> Result<Learner<Box<dyn Module>>> {
-        let is_multi_label = data.is_multi_label();
+        let (is_multi_label, is_balanced) = (data.is_multi_label(), data.train.is_balanced());
         let (data, model): (_, Box<dyn Module>) = match start {
             Start::Pretrained(pretrained) => {
                 let Learner { data, model, .. } = Learner::from_pretrained(data, pretrained)?;
@@ -154,8 +223,7 @@ impl Recipe {
                 (TrainingData::standardized(data)?, model)
             }
         };
-        let mut learner =
-            Learner::new(data, model).callback(SettleNorms).metric(Accuracy).accumulate(self.accumulate);
+        let mut learner = Learner::new(data, model).metric(Accuracy).accumulate(self.accumulate);
         if is_multi_label {
             require(self.label_smoothing == 0.0, || {
                 "label smoothing is for single labels; leave it out".into()
@@ -171,36 +239,26 @@ impl Recipe {
         };
         learner = self.clip.map(ClipGradients).into_iter().fold(learner, Learner::callback);
         learner = self.ema.map(Ema::new).into_iter().fold(learner, Learner::callback);
-        learner = self
-            .patience
-            .map(|epochs| EarlyStopping::new(epochs.get()))
-            .into_iter()
-            .fold(learner, Learner::callback);
+        // After the average, so that the statistics are those of the weights that are validated.
+        learner = learner.callback(SettleNorms);
+        if self.chooses() {
+            let best = KeepBest::new();
+            learner = learner.callback(if is_balanced { best.by(BalancedLoss) } else { best });
+        }
+        if let Some(epochs) = self.patience {
+            let stopping = EarlyStopping::new(epochs.get());
+            learner = learner.callback(if is_balanced { stopping.by(BalancedLoss) } else { stopping });
+        }
         Ok(if self.quiet { learner.quiet() } else { learner })
     }
 
-    /// The epochs and the peak rate.
-    fn schedule(&self, learner: &mut Learner<Box<dyn Module>>, start: &Start) -> Result<(usize, f64)> {
-        let ((usual_epochs, usual_rate), what) = match start {
-            Start::Pretrained(pretrained) => {
-                (FINE_TUNING, format!("fine-tuning {}: epochs 1 +", pretrained.origin))
-            }
-            Start::Random(architecture) => {
-                (FROM_SCRATCH, format!("training {architecture} from scratch: epochs"))
-            }
+    fn announce(&self, Plan { epochs, rate, .. }: &Plan, start: &Start, data: &DataLoaders) {
+        let what = match start {
+            Start::Pretrained(pretrained) => format!("fine-tuning {}: epochs 1 +", pretrained.origin),
+            Start::Random(architecture) => format!("training {architecture} from scratch: epochs"),
         };
-        let rate = match self.rate {
-            LearningRate::Usual => usual_rate,
-            LearningRate::Auto => learner.lr_find()?.valley(),
-            LearningRate::Fixed(rate) => rate,
-        };
-        let (batches, batch_size) = (learner.data.train().batch_count(), learner.data.train().batch_size());
-        let epochs = self.epochs.unwrap_or(usual_epochs.max(FEWEST_STEPS.div_ceil(batches)));
-        self.note(format!(
-            "{what} {epochs}, in batches of {batch_size}, rate {rate:.1e}, on {}",
-            Device::current()
-        ));
-        Ok((epochs, rate))
+        let (batch_size, device) = (data.train.batch_size(), Device::current());
+        self.note(format!("{what} {epochs}, in batches of {batch_size}, rate {rate:.1e}, on {device}"));
     }
 
     fn classifier(
@@ -211,7 +269,7 @@ impl Recipe {
     ) -> Result<Classifier> {
         let mut description = Description::of(&learner.data)?;
         description.training_set = Some(digest(data.train.records().map(|record| record.hash)));
-        description.label_separator = self.label_separator.unwrap_or(description.label_separator);
+        description.label_separator = self.separator();
         if let Start::Pretrained(pretrained) = start {
             description.pretrained_from = Some(pretrained.origin.clone());
         }
@@ -225,4 +283,8 @@ impl Recipe {
             crate::progress::note(line);
         }
     }
+}
+
+fn predict(classifier: &Classifier, images: &Loader) -> Result<Predictions> {
+    Ok(classifier.evaluate(images)?.predictions().clone())
 }

@@ -1,13 +1,16 @@
 //! The events of a fit.
 
-use super::{Phase, Position, Recorder, Validation};
+use serde::{Deserialize, Serialize};
+
+use super::{Checkpoint, Memory, Phase, Position, Recorder, Validation};
 use crate::data::{TensorBatch, TrainingData};
 use crate::nn::Module;
 use crate::optim::Optimizer;
 use crate::{Gradients, Result};
 
 /// Whether a fit goes on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Flow {
     /// It does.
     #[default]
@@ -62,7 +65,7 @@ pub trait Callback {
         Ok(())
     }
 
-    /// Before an epoch's first batch.
+    /// Before an epoch's first batch, and again when a fit resumes inside that epoch.
     fn before_epoch(&mut self, training: &mut Training) -> Result<()> {
         Ok(())
     }
@@ -103,9 +106,24 @@ pub trait Callback {
         Ok(())
     }
 
-    /// Whether it remembers something that steers the fit, which a [`Checkpoint`](super::Checkpoint) lacks.
-    fn has_memory(&self) -> bool {
+    /// Asked after each training batch and each epoch, once all callbacks have seen it.
+    fn wants_checkpoint(&mut self, training: &Training) -> bool {
         false
+    }
+
+    /// Receives the checkpoint that it has just wanted.
+    fn on_checkpoint(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        Ok(())
+    }
+
+    /// What it remembers that steers the fit, for checkpoints to hold. Give `Some` always, or never.
+    fn memory(&self) -> Option<Memory> {
+        None
+    }
+
+    /// Takes its [`memory`](Self::memory) back when a fit resumes, after `before_fit`.
+    fn recall(&mut self, memory: Memory) -> Result<()> {
+        Ok(())
     }
 
     /// Its name in a summary.

@@ -2,108 +2,135 @@
 
 use std::time::Instant;
 
-use super::{Callback, Flow, Learner, Outputs, Phase, Position, Trainable, Training, Validation};
+use super::{Callback, Checkpoint, Flow, Learner, Outputs, Phase, Position, Training, Validation};
+use crate::data::TensorBatch;
 use crate::error::require;
 use crate::nn::Module;
 use crate::{Error, Result};
 
 /// A learner on its way through some phases.
-struct Fit<'a, Model> {
-    learner: &'a mut Learner<Model>,
-    phases: &'a [Phase],
-    position: Position,
+pub(super) struct Fit<'a, Model> {
+    pub learner: &'a mut Learner<Model>,
+    pub phases: &'a [Phase],
+    pub position: Position,
+    pub flow: Flow,
+    pub epoch_start: Instant,
+    /// The outputs of this epoch's training batches, if they are scored.
+    pub seen: Option<Outputs>,
 }
 
 impl<Model: Module> Learner<Model> {
-    /// Trains through `phases` from `position` on.
-    pub(super) fn fit_from(&mut self, phases: &[Phase], position: Position) -> Result<()> {
+    /// Trains through `phases`, from their start or from a checkpoint.
+    pub(super) fn fit_from(&mut self, phases: &[Phase], checkpoint: Option<Checkpoint>) -> Result<()> {
         self.check_batches()?;
+        require(!phases.is_empty(), || "a fit has no phases; give it one".into())?;
         for phase in phases {
             phase.rates.spread(self.group_count())?;
         }
-        require(phases.get(position.phase).is_some_and(|phase| position.epoch <= phase.epochs), || {
-            format!("{position:?} lies outside the {} phases of this fit; start inside one", phases.len())
-        })?;
+        self.check_memory(phases)?;
         self.accumulation.clear();
-        Fit { learner: self, phases, position }.run()
+        let position = checkpoint.as_ref().map(Checkpoint::position).unwrap_or_default();
+        if let Some(checkpoint) = &checkpoint {
+            (self.recorder, self.last_validation) = (checkpoint.recorder().clone(), None);
+        }
+        Fit { learner: self, phases, position, flow: Flow::Continue, epoch_start: Instant::now(), seen: None }
+            .run(checkpoint)
     }
 }
 
 impl<Model: Module> Fit<'_, Model> {
-    fn run(mut self) -> Result<()> {
+    fn run(mut self, checkpoint: Option<Checkpoint>) -> Result<()> {
         self.emit(|callback, training| callback.before_fit(training))?;
-        let mut flow = Flow::Continue;
-        loop {
-            let phase = &self.phases[self.position.phase];
-            self.enter(phase);
-            while flow == Flow::Continue && self.position.epoch < phase.epochs {
-                flow = self.epoch(phase)?;
+        self.enter_phase();
+        if let Some(checkpoint) = checkpoint {
+            if self.position.batch > 0 {
+                self.open_epoch()?;
             }
-            if flow == Flow::Stop || self.position.phase + 1 == self.phases.len() {
+            self.restore(checkpoint)?;
+        }
+        loop {
+            let (phase, goes_on) = (&self.phases[self.position.phase], self.flow == Flow::Continue);
+            if self.position.batch > 0 || goes_on && self.position.epoch < phase.epochs {
+                self.epoch(phase)?;
+            } else if goes_on && self.position.phase + 1 < self.phases.len() {
+                self.position = Position { phase: self.position.phase + 1, epoch: 0, batch: 0 };
+                self.enter_phase();
+            } else {
                 return self.emit(|callback, training| callback.after_fit(training));
             }
-            self.position = Position { phase: self.position.phase + 1, epoch: 0, batch: 0 };
         }
     }
 
-    fn epoch(&mut self, phase: &Phase) -> Result<Flow> {
-        let (start, data) = (Instant::now(), self.learner.data.clone());
-        let mut seen = self.learner.scores_training.then(|| Outputs::new(data.label_kind()));
-        let mut flow = Flow::Continue;
-        let own_momentum = self.learner.optimizer.state().momentum;
-        self.emit(|callback, training| callback.before_epoch(training))?;
-
-        for batch in data.train().epoch_from(self.learner.recorder.epochs.len(), self.position.batch) {
-            let mut batch = batch?;
-            // Metrics are taken against the true labels, whatever a callback makes of them.
-            let labels = seen.is_some().then(|| batch.labels.clone());
-            let rate = self.follow_schedule(phase)?;
-            self.emit(|callback, training| callback.before_batch(training, &mut batch))?;
-            let (outputs, loss, gradients) = self.learner.record_gradients(batch)?;
-            let outputs = seen.is_some().then_some(outputs);
-            let ends_epoch = self.position.batch + 1 == data.train().batch_count();
-            if let Some(mut gradients) = self.learner.accumulation.add(gradients, ends_epoch)? {
-                self.emit(|callback, training| callback.before_step(training, &mut gradients))?;
-                self.learner.optimizer.step(&mut self.learner.model, &gradients)?;
-            }
-            self.learner.optimizer.set_momentum(own_momentum);
-            let loss = self.finite(loss.item()?.into())?;
-            self.learner.recorder.record_step(loss, rate);
-            if let (Some(seen), Some(outputs), Some(labels)) = (&mut seen, outputs, labels) {
-                seen.push(&outputs, &labels)?;
-            }
-            self.position.batch += 1;
-            flow = self.emit(|callback, training| callback.after_batch(training))?;
-            if flow == Flow::Stop {
-                break;
-            }
+    /// Runs an epoch, or the rest of one.
+    fn epoch(&mut self, phase: &Phase) -> Result<()> {
+        if self.position.batch == 0 {
+            self.open_epoch()?;
         }
+        let data = self.learner.data.clone();
+        let mut batches = data.train().epoch_from(self.learner.recorder.epochs.len(), self.position.batch);
+        while self.flow == Flow::Continue
+            && let Some(batch) = batches.next()
+        {
+            self.train_on(batch?, phase)?;
+            self.position.batch += 1;
+            self.flow = self.emit(|callback, training| callback.after_batch(training))?;
+            self.offer_checkpoint()?;
+        }
+        drop(batches);
 
         let validation = self.validate()?;
-        let seen = seen.filter(|seen| seen.items() > 0).map(|seen| seen.predictions()).transpose()?;
-        self.learner.recorder.record_epoch(
-            &self.learner.metrics,
-            seen.as_ref(),
-            validation.as_ref(),
-            start.elapsed(),
-        );
+        let seen =
+            self.seen.take().filter(|seen| seen.items() > 0).map(|seen| seen.predictions()).transpose()?;
+        let Learner { recorder, metrics, .. } = self.learner;
+        recorder.record_epoch(metrics, seen.as_ref(), validation.as_ref(), self.epoch_start.elapsed());
         self.position = Position { epoch: self.position.epoch + 1, batch: 0, ..self.position };
-        flow = flow.max(self.emit(|callback, training| callback.after_epoch(training, validation.as_ref()))?);
+        let flow = self.emit(|callback, training| callback.after_epoch(training, validation.as_ref()))?;
+        self.flow = self.flow.max(flow);
         self.learner.last_validation = validation;
-        Ok(flow)
+        self.offer_checkpoint()
     }
 
-    /// A resumed phase keeps the moments and the smoothed loss that it was given.
-    fn enter(&mut self, phase: &Phase) {
-        let Learner { model, optimizer, recorder, .. } = self.learner;
-        match phase.trainable {
-            Some(Trainable::Head(kind)) => model.freeze(kind),
-            Some(Trainable::Everything) => model.unfreeze(),
-            None => {}
+    fn open_epoch(&mut self) -> Result<()> {
+        self.epoch_start = Instant::now();
+        self.seen = self.learner.scores_training.then(|| Outputs::new(self.learner.data.label_kind()));
+        self.emit(|callback, training| callback.before_epoch(training))
+    }
+
+    fn train_on(&mut self, mut batch: TensorBatch, phase: &Phase) -> Result<()> {
+        // Metrics are taken against the true labels, whatever a callback makes of them.
+        let labels = self.seen.is_some().then(|| batch.labels.clone());
+        let own_momentum = self.learner.optimizer.state().momentum;
+        let rate = self.follow_schedule(phase)?;
+        self.emit(|callback, training| callback.before_batch(training, &mut batch))?;
+        let (outputs, loss, gradients) = self.learner.record_gradients(batch)?;
+        let outputs = self.seen.is_some().then_some(outputs);
+        let ends_epoch = self.position.batch + 1 == self.learner.data.train().batch_count();
+        if let Some(mut gradients) = self.learner.accumulation.add(gradients, ends_epoch)? {
+            self.emit(|callback, training| callback.before_step(training, &mut gradients))?;
+            self.learner.optimizer.step(&mut self.learner.model, &gradients)?;
         }
-        if (self.position.epoch, self.position.batch) == (0, 0) {
+        self.learner.optimizer.set_momentum(own_momentum);
+        let loss = self.finite(loss.item()?.into())?;
+        self.learner.recorder.record_step(loss, rate);
+        match (&mut self.seen, outputs, labels) {
+            (Some(seen), Some(outputs), Some(labels)) => seen.push(&outputs, &labels),
+            _ => Ok(()),
+        }
+    }
+
+    /// A resumed phase keeps the smoothed loss that it was given.
+    fn enter_phase(&mut self) {
+        let Learner { model, optimizer, recorder, .. } = self.learner;
+        let Position { phase, epoch, batch } = self.position;
+        Phase::freeze_as_after(&self.phases[..=phase], model);
+        // Gradients come in the order that their leaves were made, and a sum over them rounds by that order.
+        // A resumed fit makes the leaves in the model's order, so every fit does.
+        for (_, parameter) in model.parameters_mut() {
+            parameter.set(&parameter.detach());
+        }
+        if (epoch, batch) == (0, 0) {
             recorder.restart_smoothing();
-            if phase.trainable.is_some() {
+            if self.phases[phase].trainable.is_some() {
                 optimizer.clear();
             }
         }
@@ -146,7 +173,7 @@ impl<Model: Module> Fit<'_, Model> {
     }
 
     /// Sends an event to every callback. Of their answers, `Stop` wins.
-    fn emit<Answer: Default + Ord>(
+    pub fn emit<Answer: Default + Ord>(
         &mut self,
         mut event: impl FnMut(&mut dyn Callback, &mut Training) -> Result<Answer>,
     ) -> Result<Answer> {

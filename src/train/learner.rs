@@ -1,7 +1,7 @@
 //! A model with its data, loss, optimizer, metrics and callbacks.
 
 use super::step::Accumulation;
-use super::{Callback, FINE_TUNE_RATE, Loss, Phase, Position, Rates, Recorder, Schedule, Validation};
+use super::{Callback, FINE_TUNE_RATE, Loss, Phase, Rates, Recorder, Schedule, Validation};
 use crate::data::{TensorBatch, TrainingData};
 use crate::metrics::Metric;
 use crate::nn::{BinaryCrossEntropy, CrossEntropy, Freeze, Mode, Module};
@@ -37,7 +37,8 @@ pub struct Learner<Model> {
     /// Every step and epoch so far.
     pub recorder: Recorder,
     pub(super) last_validation: Option<Validation>,
-    pub(super) forward: Forward<Model>,
+    /// `None` stands for the model's own.
+    pub(super) forward: Option<Forward<Model>>,
     pub(super) loss: Box<dyn Loss>,
     pub(super) metrics: Vec<Box<dyn Metric>>,
     pub(super) scores_training: bool,
@@ -57,7 +58,7 @@ impl<Model: Module> Learner<Model> {
             optimizer: Box::new(Adam::fastai(1e-3)),
             recorder: Recorder::default(),
             last_validation: None,
-            forward: Box::new(|model, batch, mode| model.forward(&batch.images, mode)),
+            forward: None,
             loss: if is_multi_label {
                 Box::new(BinaryCrossEntropy::new())
             } else {
@@ -103,7 +104,7 @@ impl<Model: Module> Learner<Model> {
 
     /// Replaces the forward pass, for a model that takes a batch's [extras](TensorBatch::extras) too.
     pub fn forward(self, forward: impl Fn(&Model, &TensorBatch, Mode) -> Tensor + 'static) -> Self {
-        Self { forward: Box::new(forward), ..self }
+        Self { forward: Some(Box::new(forward)), ..self }
     }
 
     /// Steps once for every so many batches, and at the end of an epoch, with the mean of their gradients.
@@ -151,10 +152,10 @@ impl<Model: Module> Learner<Model> {
     /// Trains through `phases`, as one fit.
     ///
     /// # Errors
-    /// If a setting does not fit the model, a batch cannot be read, a callback fails, or the loss stops being
-    /// finite. After that last one the weights are of no use.
+    /// If a setting does not fit the model, a batch cannot be read or [held](Self::check_memory), a callback
+    /// fails, or the loss stops being finite. After that last one the weights are of no use.
     pub fn fit_phases(&mut self, phases: &[Phase]) -> Result<()> {
-        self.fit_from(phases, Position::default())
+        self.fit_from(phases, None)
     }
 
     /// The model's layers with their output shapes and parameter counts, then the optimizer, the loss, the

@@ -7,6 +7,7 @@ mod callback;
 mod callbacks;
 mod checkpoint;
 mod fit;
+mod footprint;
 mod learner;
 mod loss;
 mod outputs;
@@ -16,7 +17,11 @@ mod rate_finder;
 mod rate_sweep;
 mod rates;
 mod recorder;
+mod resume;
 mod schedule;
+mod settings;
+#[cfg(feature = "signals")]
+mod signals;
 mod step;
 mod validate;
 
@@ -24,7 +29,7 @@ pub use callback::{Callback, Flow, Training};
 pub use callbacks::{
     ClipGradients, CsvLog, CutMix, EarlyStopping, Ema, KeepBest, MixUp, SaveCheckpoints, SettleNorms,
 };
-pub use checkpoint::Checkpoint;
+pub use checkpoint::{Checkpoint, Memory};
 pub use learner::Learner;
 pub use loss::Loss;
 pub(crate) use outputs::Outputs;
@@ -34,3 +39,6 @@ pub use rate_sweep::RateSweep;
 pub use rates::Rates;
 pub use recorder::{EpochRecord, Recorder, StepRecord};
 pub use schedule::Schedule;
+pub(crate) use settings::differences;
+#[cfg(feature = "signals")]
+pub use signals::Signals;

@@ -4,7 +4,11 @@ use super::Loss;
 use crate::data::{LabelKind, Targets};
 use crate::error::require;
 use crate::metrics::Predictions;
+use crate::nn::Weights;
 use crate::{DataType, Result, Tensor, no_grad};
+
+const LOGITS: &str = "logits";
+const LABELS: &str = "labels";
 
 /// How a model does on a set.
 #[derive(Clone, Debug)]
@@ -36,6 +40,19 @@ impl Outputs {
         self.logits.extend(logits.to_vec()?);
         self.labels.extend(labels.to_vec()?);
         Ok(())
+    }
+
+    /// All so far, for a checkpoint.
+    pub fn tensors(&self) -> Weights {
+        let filled =
+            [(LOGITS, &self.logits), (LABELS, &self.labels)].into_iter().filter(|_| self.items() > 0);
+        filled.map(|(name, values)| (name.into(), Tensor::new(values, &[values.len()]))).collect()
+    }
+
+    /// Adds what [`tensors`](Self::tensors) gave.
+    pub fn push_tensors(&mut self, tensors: &Weights) -> Result<()> {
+        let both = tensors.get(LOGITS).zip(tensors.get(LABELS));
+        both.map_or(Ok(()), |(logits, labels)| self.push(logits, labels))
     }
 
     pub fn predictions(&self) -> Result<Predictions> {

@@ -3,22 +3,30 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Rates, Schedule};
-use crate::nn::Freeze;
+use crate::nn::{Freeze, Module};
 
 /// The rate that [`Learner::fine_tune`](super::Learner::fine_tune) starts from: fastai's `base_lr`.
 pub const FINE_TUNE_RATE: f64 = 2e-3;
 
 /// Which weights a phase trains.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Trainable {
     /// The last group, with the others frozen in this way.
-    Head(Freeze),
+    Head(#[serde(with = "StoredFreeze")] Freeze),
     /// All of them.
     Everything,
 }
 
+#[derive(Serialize)]
+#[serde(remote = "Freeze", rename_all = "snake_case")]
+enum StoredFreeze {
+    NormsAdapt,
+    Fixed,
+}
+
 /// Some epochs under one schedule.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Phase {
     /// How many.
     pub epochs: usize,
@@ -50,6 +58,15 @@ impl Phase {
             Self::new(1, ..rate, warm_up).training(Trainable::Head(Freeze::NormsAdapt)),
             Self::new(epochs, rate / 200.0..rate / 2.0, cycle).training(Trainable::Everything),
         ]
+    }
+
+    /// Leaves frozen in `model` what is frozen in the last of `phases`.
+    pub(super) fn freeze_as_after(phases: &[Self], model: &mut dyn Module) {
+        match phases.iter().rev().find_map(|phase| phase.trainable) {
+            Some(Trainable::Head(kind)) => model.freeze(kind),
+            Some(Trainable::Everything) => model.unfreeze(),
+            None => {}
+        }
     }
 }
 

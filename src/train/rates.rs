@@ -2,6 +2,8 @@
 
 use std::ops::{Range, RangeTo};
 
+use serde::Serialize;
+
 use crate::Result;
 use crate::error::require;
 
@@ -16,7 +18,8 @@ use crate::error::require;
 /// assert_eq!(Rates::from([0.1, 0.5]).spread(2)?, [0.1, 0.5]);
 /// # Ok::<(), tapetum::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Rates {
     /// One rate for all. Converts from a number.
     Uniform(f64),

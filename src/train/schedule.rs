@@ -2,6 +2,8 @@
 
 use std::f64::consts::PI;
 
+use serde::Serialize;
+
 /// fastai's `div_final`: cosine schedules end at the peak divided by this.
 const END_DIVISOR: f64 = 1e5;
 
@@ -17,7 +19,8 @@ const MOMENTUM: [f64; 2] = [0.95, 0.85];
 /// assert_eq!(Schedule::ONE_CYCLE.share(1.0, 4), 1.0);
 /// assert_eq!(Schedule::Step { epochs: 2, factor: 0.5 }.share(4.5, 10), 0.25);
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Schedule {
     /// The peak throughout.
@@ -45,7 +48,7 @@ pub enum Schedule {
         factor: f64,
     },
     /// Your own function from the finished share of the phase to a share of the peak.
-    Custom(fn(f64) -> f64),
+    Custom(#[serde(skip)] fn(f64) -> f64),
 }
 
 impl Schedule {

@@ -6,7 +6,7 @@
 use super::{Learner, Outputs};
 use crate::data::TensorBatch;
 use crate::error::require;
-use crate::nn::{Mode, Module};
+use crate::nn::{Mode, Module, Weights};
 use crate::{Gradients, Result, Tensor, no_grad};
 
 impl<Model: Module> Learner<Model> {
@@ -33,7 +33,10 @@ impl<Model: Module> Learner<Model> {
     }
 
     fn outputs(&self, batch: &TensorBatch, mode: Mode) -> Result<Tensor> {
-        let outputs = (self.forward)(&self.model, batch, mode);
+        let outputs = match &self.forward {
+            Some(forward) => forward(&self.model, batch, mode),
+            None => self.model.forward(&batch.images, mode),
+        };
         self.data.label_kind().check_outputs(&outputs, batch.items())?;
         Ok(outputs)
     }
@@ -63,6 +66,25 @@ impl Accumulation {
 
     pub fn clear(&mut self) {
         *self = Self::over(self.batches);
+    }
+
+    /// The sum so far, under the names of the parameters.
+    pub fn sums(&self, model: &dyn Module) -> Weights {
+        let parameters = model.parameters().into_iter();
+        parameters.filter_map(|(name, parameter)| Some((name, self.sum.get(parameter)?.clone()))).collect()
+    }
+
+    /// Takes [`sums`](Self::sums) back, after so many `batches` of an epoch.
+    pub fn restore(&mut self, model: &dyn Module, sums: &Weights, batches: usize) -> Result<()> {
+        for (name, parameter) in model.parameters() {
+            let Some(sum) = sums.get(&name) else { continue };
+            require(sum.shape() == parameter.shape(), || {
+                format!("the checkpoint's gradient does not fit {name}; start the fit again")
+            })?;
+            self.sum.set(parameter, sum.clone());
+            self.count = batches % self.batches;
+        }
+        Ok(())
     }
 
     /// Takes a batch's gradients in, and returns the mean if a step is due.

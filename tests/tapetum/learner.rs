@@ -6,7 +6,7 @@ use tapetum::data::TensorBatch;
 use tapetum::metrics::F1;
 use tapetum::nn::{CrossEntropy, Linear};
 use tapetum::prelude::*;
-use tapetum::train::{Checkpoint, Ema, MixUp, Phase, Schedule, Trainable};
+use tapetum::train::{MixUp, Phase, Schedule, Trainable};
 use tapetum::{Error, RandomState};
 
 use crate::support::{
@@ -66,36 +66,6 @@ fn a_fixed_body_stays_bit_for_bit() {
         .unwrap();
     assert_eq!(values(&learner.model.first), body);
     assert_ne!(values(&learner.model.head), head);
-}
-
-#[test]
-fn a_fit_resumed_after_any_step_ends_with_the_same_weights() {
-    let (folder, phases) = (tempfile::tempdir().unwrap(), Phase::fine_tune(2, 0.01));
-    let (callback, checkpoints) = watch(Checkpoint::of);
-    let mut unbroken = point_learner().callback(MixUp::default()).callback(callback);
-    unbroken.fit_phases(&phases).unwrap();
-    assert_eq!(checkpoints.borrow().len(), 15);
-    for checkpoint in checkpoints.take() {
-        let path = folder.path().join("checkpoint.safetensors");
-        checkpoint.save(&path).unwrap();
-        let mut resumed = point_learner().callback(MixUp::default());
-        resumed.resume(&phases, Checkpoint::load(&path).unwrap()).unwrap();
-        assert_eq!(values(&resumed.model), values(&unbroken.model));
-        assert_eq!(resumed.recorder.steps, unbroken.recorder.steps);
-    }
-}
-
-#[test]
-fn a_resume_that_could_not_be_exact_is_refused() {
-    let (callback, checkpoints) = watch(Checkpoint::of);
-    let phases = [Phase::new(1, 0.01, Schedule::Constant)];
-    point_learner().callback(callback).fit_phases(&phases).unwrap();
-    let first = || checkpoints.borrow()[0].clone();
-    assert_refused(point_learner().callback(Ema::new(0.9)).resume(&phases, first()), "Ema");
-    assert_refused(
-        point_learner().accumulate(NonZero::new(2).unwrap()).resume(&phases, first()),
-        "accumulated",
-    );
 }
 
 #[test]

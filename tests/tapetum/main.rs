@@ -1,6 +1,7 @@
 //! The library and the binary, used as their users do. One test binary saves linking several.
 
 mod callbacks;
+mod checkpoints;
 mod classifier;
 #[cfg(feature = "cli")]
 mod command_line;

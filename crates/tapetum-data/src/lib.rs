@@ -33,6 +33,7 @@ mod file;
 mod home;
 mod limits;
 mod loader;
+mod memory;
 mod pixels;
 mod problem;
 mod progress;
@@ -51,6 +52,7 @@ pub use limits::{MAX_BATCH_BYTES, MAX_EXPANSION, MAX_FILE_BYTES, MAX_PIXELS, MAX
 pub use loader::{
     Batch, CacheBudget, CacheUsage, ChannelStatistics, Epoch, FileBatch, FileLoader, Loader, Record, Targets,
 };
+pub use memory::memory_ceiling;
 pub use pixels::{Channels, Image, Preprocess, Resize, Size, Window};
 pub use problem::{Problem, ProblemKind};
 pub use progress::{Progress, Stage};

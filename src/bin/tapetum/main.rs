@@ -50,6 +50,9 @@ fn main() -> ExitCode {
         Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
             note(format_args!("error: {}", output::one_line(&error)));
+            if let Error::Interrupted = error {
+                tapetum::train::Signals::pass_on();
+            }
             ExitCode::FAILURE
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::metrics::{Direction, Metric};
 use crate::nn::Weights;
-use crate::train::{Callback, Flow, Training, Validation};
+use crate::train::{Callback, Flow, Memory, Training, Validation};
 use crate::{Error, Result};
 
 /// The best so far of a metric or, with none, of the validation loss.
@@ -16,6 +16,15 @@ struct Best {
 impl Best {
     fn check(training: &Training) -> Result<()> {
         training.data.valid().map(drop).ok_or(Error::NoValidationSet)
+    }
+
+    /// The score in a form that JSON holds even if it is infinite.
+    fn bits(&self) -> Option<u64> {
+        self.score.map(f64::to_bits)
+    }
+
+    fn set_bits(&mut self, bits: Option<u64>) {
+        self.score = bits.map(f64::from_bits);
     }
 
     /// Whether `validation` is the new best.
@@ -57,8 +66,14 @@ impl KeepBest {
 }
 
 impl Callback for KeepBest {
-    fn has_memory(&self) -> bool {
-        true
+    fn memory(&self) -> Option<Memory> {
+        Some(Memory::new(self.best.bits(), self.weights.clone().unwrap_or_default()))
+    }
+
+    fn recall(&mut self, memory: Memory) -> Result<()> {
+        self.best.set_bits(memory.values()?);
+        self.weights = self.best.score.map(|_| memory.tensors);
+        Ok(())
     }
 
     fn before_fit(&mut self, training: &mut Training) -> Result<()> {
@@ -104,8 +119,15 @@ impl EarlyStopping {
 }
 
 impl Callback for EarlyStopping {
-    fn has_memory(&self) -> bool {
-        true
+    fn memory(&self) -> Option<Memory> {
+        Some(Memory::new((self.best.bits(), self.waited), Weights::default()))
+    }
+
+    fn recall(&mut self, memory: Memory) -> Result<()> {
+        let (bits, waited) = memory.values()?;
+        self.best.set_bits(bits);
+        self.waited = waited;
+        Ok(())
     }
 
     fn before_fit(&mut self, training: &mut Training) -> Result<()> {

@@ -2,8 +2,11 @@
 
 use crate::nn::Weights;
 use crate::optim::WeightAverage;
-use crate::train::{Callback, Flow, Training};
+use crate::train::{Callback, Flow, Memory, Training};
 use crate::{Gradients, Result};
+
+const AVERAGE: &str = "average";
+const TRAINED: &str = "trained";
 
 /// Keeps an exponential moving average of the weights. Validation scores the average, other callbacks see it
 /// after each epoch, and the fit ends with it in the model.
@@ -29,8 +32,16 @@ impl Ema {
 }
 
 impl Callback for Ema {
-    fn has_memory(&self) -> bool {
-        true
+    fn memory(&self) -> Option<Memory> {
+        let mut tensors = self.average.weights.clone().with_prefix(AVERAGE);
+        tensors.extend(self.trained.clone().unwrap_or_default().with_prefix(TRAINED));
+        Some(Memory::new(self.average.updates, tensors))
+    }
+
+    fn recall(&mut self, memory: Memory) -> Result<()> {
+        (self.average.updates, self.average.weights) = (memory.values()?, memory.tensors.under(AVERAGE));
+        self.trained = Some(memory.tensors.under(TRAINED)).filter(|trained| !trained.is_empty());
+        Ok(())
     }
 
     fn before_fit(&mut self, _: &mut Training) -> Result<()> {

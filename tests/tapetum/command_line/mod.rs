@@ -1,13 +1,19 @@
 //! The real binary, in a scratch folder, with no network.
 
+mod honesty;
+#[cfg(target_os = "linux")]
+mod limits;
 mod predict;
 mod refusals;
+#[cfg(unix)]
+mod resume;
 mod train;
 
 use std::path::PathBuf;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use tapetum::models::Architecture;
 use tempfile::TempDir;
 
 use crate::support::write_tinted;
@@ -38,6 +44,15 @@ impl Scratch {
         scratch
     }
 
+    /// Weights of a `small_resnet` in `weights`, laid out as pretrained ones are.
+    fn write_weights(&self) {
+        let inputs = json!({"input_size": [3, 12, 12], "mean": [0.5, 0.4, 0.3], "std": [0.2, 0.2, 0.2]});
+        let config = json!({"architecture": "small_resnet", "num_classes": 2, "pretrained_cfg": inputs});
+        self.write("weights/config.json", config.to_string());
+        let weights = Architecture::named("small_resnet").unwrap().untrained(3, 2).weights();
+        weights.save(self.path("weights/model.safetensors")).unwrap();
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -52,7 +67,18 @@ impl Scratch {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_tapetum"));
+        self.prepare(Command::new(env!("CARGO_BIN_EXE_tapetum")), line)
+    }
+
+    /// The same command, after a shell has set some `limits`.
+    #[cfg(unix)]
+    fn command_under(&self, limits: &str, line: &str) -> Command {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!(r#"{limits}; exec "$0" "$@""#), env!("CARGO_BIN_EXE_tapetum")]);
+        self.prepare(shell, line)
+    }
+
+    fn prepare(&self, mut command: Command, line: &str) -> Command {
         command.args(line.split(' ')).current_dir(&self.0).env("TAPETUM_HOME", self.path("home"));
         command.env("HF_HUB_CACHE", self.path("hub")).env("HF_HUB_OFFLINE", "1");
         command

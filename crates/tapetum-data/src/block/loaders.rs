@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use regex::Regex;
 use serde::Serialize;
 
 use crate::{Classes, Loader, Preprocess, Problem, Workers};
@@ -63,6 +64,16 @@ impl DataLoaders {
     /// Whether an image may have any number of classes.
     pub fn is_multi_label(&self) -> bool {
         self.train.is_multi_label()
+    }
+
+    /// Whether most images that are scored bear the names of ImageNet's training files, as in Imagenette and
+    /// Stanford Dogs. Nearly all pretrained weights have learned those very images.
+    pub fn is_scored_on_imagenet(&self) -> bool {
+        let pattern = Regex::new(r"(^|/)n[0-9]{8}_[0-9]+\.[^/]+$").expect("the pattern is valid");
+        [&self.valid, &self.test].into_iter().flatten().any(|set| {
+            let names = set.indices().iter().map(|&index| set.item(index).name());
+            2 * names.filter(|name| pattern.is_match(name)).count() > set.len()
+        })
     }
 
     /// The same loaders, running their parallel work on `workers`.

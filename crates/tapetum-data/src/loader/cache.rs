@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::workers::lock;
-use crate::{Channels, Image, Size, cache_folder};
+use crate::{Channels, Image, Size, cache_folder, memory_ceiling};
 
 /// How much room decoded images may take. Those that fit nowhere are decoded again each epoch, with the
 /// same result.
@@ -30,9 +30,11 @@ impl CacheBudget {
 }
 
 impl Default for CacheBudget {
-    /// 2 GiB of memory and 32 GiB in the [cache folder](cache_folder).
+    /// 2 GiB of memory, or a quarter of [what there is](memory_ceiling) if that is less, and 32 GiB in the
+    /// [cache folder](cache_folder).
     fn default() -> Self {
-        Self { memory: 2 << 30, disk: 32 << 30, folder: cache_folder() }
+        let memory = (memory_ceiling().unwrap_or(u64::MAX) / 4).min(2 << 30);
+        Self { memory, disk: 32 << 30, folder: cache_folder() }
     }
 }
 
@@ -51,7 +53,7 @@ pub(crate) struct Cache {
     memory: Allowance,
     disk: Allowance,
     folder: PathBuf,
-    spill: OnceLock<Mutex<Option<File>>>,
+    spill: OnceLock<Mutex<Option<Arc<File>>>>,
 }
 
 enum Entry {
@@ -92,7 +94,7 @@ impl Cache {
             Entry::Memory(ref image) => Some(Cow::Borrowed(image)),
             Entry::Disk { offset, size, channels } => {
                 let mut pixels = vec![0; size.area() * channels.count()];
-                self.at(offset, |file| file.read_exact(&mut pixels))?;
+                self.with_file(|file| read_at(file, &mut pixels, offset))?;
                 Some(Cow::Owned(Image::new(size, channels, pixels)))
             }
         }
@@ -104,7 +106,7 @@ impl Cache {
         let entry = if self.memory.reserve(bytes).is_some() {
             Entry::Memory(image.clone())
         } else if let Some(offset) = self.disk.reserve(bytes)
-            && self.at(offset, |file| file.write_all(image.pixels())).is_some()
+            && self.with_file(|file| write_at(file, image.pixels(), offset)).is_some()
         {
             Entry::Disk { offset, size: image.size(), channels: image.channels() }
         } else {
@@ -126,15 +128,34 @@ impl Cache {
 
     /// Runs `access` on the spill file. After any failure the file is dropped, which costs only decoding:
     /// a disk that the cache has filled would have no room for checkpoints.
-    fn at(&self, offset: u64, access: impl FnOnce(&mut File) -> io::Result<()>) -> Option<()> {
+    fn with_file(&self, access: impl FnOnce(&File) -> io::Result<()>) -> Option<()> {
         let create =
             || std::fs::create_dir_all(&self.folder).and_then(|()| tempfile::tempfile_in(&self.folder));
-        let mut spill = lock(self.spill.get_or_init(|| Mutex::new(create().ok())));
-        let file = spill.as_mut()?;
-        let outcome = file.seek(SeekFrom::Start(offset)).and_then(|_| access(file)).ok();
-        if outcome.is_none() {
-            *spill = None;
-        }
-        outcome
+        let spill = self.spill.get_or_init(|| Mutex::new(create().ok().map(Arc::new)));
+        // The lock is not held meanwhile, so threads wait for the disk side by side.
+        let file = lock(spill).clone()?;
+        access(&file).map_err(|_| *lock(spill) = None).ok()
     }
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+#[cfg(unix)]
+fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    let count = std::os::windows::fs::FileExt::seek_read(file, bytes, offset)?;
+    if count == bytes.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+#[cfg(windows)]
+fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    let count = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
+    if count == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
 }

@@ -14,6 +14,10 @@ const TASK_BYTES: usize = 32 << 10;
 /// The key of the stream that orders an epoch, which no item has.
 const ORDER_KEY: u64 = u64::MAX;
 
+/// In a balanced epoch, no image comes over this many times as often as another. Otherwise a few stray
+/// images, each in a class of its own, would crowd out all the rest.
+const MOST_REPEATS: usize = 100;
+
 /// The batches of one epoch, built in the background. Dropping it stops that work.
 pub struct Epoch {
     batches: Prefetch<Result<Batch>>,
@@ -75,11 +79,15 @@ fn draw_evenly(loader: &Loader, random: &mut Random) -> Vec<usize> {
     packs.retain(|pack| !pack.is_empty());
     packs.iter_mut().for_each(|pack| random.shuffle(pack));
     random.shuffle(&mut packs);
-    let deal = |turn: usize| {
-        let pack = &packs[turn % packs.len()];
-        pack[turn / packs.len() % pack.len()]
-    };
-    (0..loader.len()).map(deal).collect()
+    let largest = packs.iter().map(Vec::len).max().unwrap_or_default();
+    let weight = |pack: &Vec<usize>| largest.min(MOST_REPEATS * pack.len());
+    let total: usize = packs.iter().map(weight).sum();
+    let (mut order, mut dealt) = (Vec::with_capacity(loader.len()), 0);
+    for pack in &packs {
+        dealt += weight(pack);
+        order.extend(pack.iter().cycle().take(dealt * loader.len() / total - order.len()));
+    }
+    order
 }
 
 /// The batches of `indices`, which start at position `first` of the epoch.

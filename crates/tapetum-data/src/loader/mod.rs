@@ -20,6 +20,7 @@ pub use epoch::Epoch;
 pub use files::{FileBatch, FileLoader};
 use serde::{Deserialize, Serialize};
 pub use statistics::ChannelStatistics;
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::error::require;
 use crate::split::{self, Draw};
@@ -201,6 +202,20 @@ impl Loader {
         })
     }
 
+    /// A short text that changes with any item's name, labels or contents, and with their order.
+    pub fn digest(&self) -> String {
+        let mut digest = Xxh3::new();
+        for (&index, hash) in self.indices.iter().zip(self.hashes()) {
+            let Item { name, labels, .. } = self.item(index);
+            for text in [name].into_iter().chain(labels) {
+                digest.update(text.as_bytes());
+                digest.update(&[0]);
+            }
+            digest.update(&hash.to_le_bytes());
+        }
+        format!("{:016x}", digest.digest())
+    }
+
     /// How much the data set's pixel cache holds.
     pub fn cache_usage(&self) -> CacheUsage {
         self.corpus.store.cache.usage()
@@ -222,7 +237,8 @@ impl Loader {
         Self { order: Order::Shuffled, ..self.clone() }
     }
 
-    /// Epochs of the same length in which each class is drawn equally often.
+    /// Epochs of the same length in which each class is drawn equally often, except that no image comes over
+    /// 100 times as often as another.
     pub fn balanced(&self) -> Self {
         Self { order: Order::Balanced, ..self.clone() }
     }

@@ -18,6 +18,11 @@ impl Gradients {
         self.0.get(&leaf.history.as_ref()?.id)
     }
 
+    /// Makes `gradient` that of `leaf`. A tensor that is not tracked gets none.
+    pub fn set(&mut self, leaf: &Tensor, gradient: Tensor) {
+        self.0.extend(leaf.history.as_ref().map(|history| (history.id, gradient)));
+    }
+
     /// Every gradient, in the order that the leaves were made.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Tensor> {
         self.0.values()

@@ -4,8 +4,7 @@ use std::num::NonZero;
 
 use clap::{Args, ValueEnum};
 use tapetum::Result;
-use tapetum::data::{Augment, Flip, KnownData, Policy};
-use tapetum::progress::note;
+use tapetum::data::{Augment, CacheBudget, Flip, KnownData, Policy};
 use tapetum::recipes::{LearningRate, Mix, Recipe};
 
 use crate::flags::{DeviceFlags, ProfileFlag, RunFlags, TrainingDataFlags, values};
@@ -30,9 +29,9 @@ pub struct Train {
 #[derive(Args)]
 #[command(next_help_heading = "Training")]
 struct TrainingFlags {
-    /// A short name (such as resnet18, resnet50 or small_resnet), a hub id or a folder
-    #[arg(long, value_name = "NAME", default_value_t = Recipe::default().architecture)]
-    arch: String,
+    /// A short name (such as resnet18, resnet50 or small_resnet), a hub id or a folder [default: resnet34]
+    #[arg(long, value_name = "NAME")]
+    arch: Option<String>,
     /// Start from random weights
     #[arg(long)]
     from_scratch: bool,
@@ -57,9 +56,12 @@ struct TrainingFlags {
     /// Paste a box from another image into each training image
     #[arg(long)]
     cutmix: bool,
-    /// Draw each class equally often
+    /// Draw each class equally often [default: if one class has five times the images of another]
     #[arg(long)]
     balanced: bool,
+    /// Draw each image once an epoch, however uneven the classes are
+    #[arg(long, conflicts_with = "balanced")]
+    unbalanced: bool,
     /// Spread this share of each target over all classes
     #[arg(long, value_name = "X", value_parser = values::share, conflicts_with = "label_separator")]
     label_smoothing: Option<f64>,
@@ -78,6 +80,9 @@ struct TrainingFlags {
     /// Stop after N epochs without a gain, and keep the best
     #[arg(long, value_name = "N", value_parser = values::count)]
     patience: Option<NonZero<usize>>,
+    /// Memory for decoded images; the rest go to disk [default: 2048, or a quarter of what there is]
+    #[arg(long, value_name = "MIB")]
+    cache_memory: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -100,27 +105,26 @@ impl Train {
     pub fn run(self) -> Result<()> {
         self.device.start()?;
         let (run, recipe) = (self.run.claim("train")?, self.recipe());
-        let overlaps =
-            KnownData::meant_by(&self.data.source.data).is_some_and(|known| known.overlaps_imagenet);
-        if overlaps && !recipe.is_from_scratch() {
-            note(
-                "these images are cut from ImageNet, which pretrained weights learned; compare scores --from-scratch",
-            );
-        }
-        let block = self.data.block().balanced(self.training.balanced);
+        let usual = CacheBudget::default();
+        let memory = self.training.cache_memory.map_or(usual.memory, |mebibytes| u64::from(mebibytes) << 20);
+        let block = self.data.block().cache(CacheBudget { memory, ..usual });
         self.format.print(&self.profile.around(|| recipe.train(block, &run))?)
     }
 
     fn recipe(&self) -> Recipe {
         let Self { training, data, .. } = self;
+        let is_from_imagenet =
+            KnownData::meant_by(&data.source.data).is_some_and(|known| known.overlaps_imagenet);
         Recipe {
-            architecture: training.arch.clone(),
-            from_scratch: training.from_scratch,
+            architecture: training.arch.clone().unwrap_or_else(|| Recipe::default().architecture),
+            from_scratch: training.from_scratch || is_from_imagenet && training.arch.is_none(),
+            allow_seen_images: training.arch.is_some(),
             epochs: training.epochs,
             batch_size: training.batch_size,
             rate: training.lr.unwrap_or_default(),
             size: data.size,
             augment: training.augment(),
+            balanced: (training.balanced || training.unbalanced).then_some(training.balanced),
             label_separator: data.label_separator,
             label_smoothing: training.label_smoothing.unwrap_or(0.0) as f32,
             mix: training.mixup.then_some(Mix::MixUp).or(training.cutmix.then_some(Mix::CutMix)),

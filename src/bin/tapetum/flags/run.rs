@@ -1,10 +1,13 @@
 //! Where a run goes.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use tapetum::Result;
 use tapetum::recipes::RunFolder;
+
+use super::values;
 
 #[derive(Args)]
 pub struct RunFlags {
@@ -14,14 +17,23 @@ pub struct RunFlags {
     /// Replace an earlier run in that folder, once this one has finished
     #[arg(long, requires = "out")]
     overwrite: bool,
+    /// Go on with the run in that folder, or the latest under runs/; give the same data and settings
+    #[arg(long, conflicts_with = "overwrite")]
+    resume: bool,
+    /// The most training that a crash can cost, such as 30s or 10m [default: 3m]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    checkpoint_every: Option<Duration>,
 }
 
 impl RunFlags {
     pub fn claim(&self, command: &str) -> Result<RunFolder> {
-        match &self.out {
+        let run = match &self.out {
+            Some(path) if self.resume => RunFolder::resume(path),
             Some(path) if self.overwrite => RunFolder::overwrite(path),
             Some(path) => RunFolder::create(path),
+            None if self.resume => RunFolder::resume_numbered(&format!("runs/{command}")),
             None => RunFolder::numbered(&format!("runs/{command}")),
-        }
+        };
+        Ok(self.checkpoint_every.into_iter().fold(run?.stop_on_signals(), RunFolder::checkpoint_interval))
     }
 }

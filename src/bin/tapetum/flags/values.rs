@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use tapetum::data::{MAX_SIDE, Size};
 use tapetum::recipes::{LearningRate, SMALLEST_SIDE};
@@ -45,6 +46,15 @@ pub fn size(text: &str) -> Parsed<Size> {
         .ok()
         .filter(fits)
         .ok_or(format!("give sides from {SMALLEST_SIDE} to {MAX_SIDE}, as in 224 or 320x240"))
+}
+
+pub fn duration(text: &str) -> Parsed<Duration> {
+    let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0)];
+    let seconds =
+        units.iter().find_map(|(unit, length)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * length));
+    seconds
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("give a number with s, m or h after it, as in 30s or 10m".into())
 }
 
 fn within<T: std::str::FromStr + PartialOrd>(text: &str, range: RangeInclusive<T>) -> Option<T> {

@@ -1,0 +1,81 @@
+//! A run's list of its images: each one's name, label, set and content hash.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use super::RunFolder;
+use super::run_folder::SPLIT;
+use crate::data::{DataLoaders, Row, Table};
+use crate::{Classifier, Description, Error, Result, csv_writer};
+
+const COLUMNS: [&str; 4] = ["file", "label", "set", "hash"];
+
+pub(super) fn save(path: &Path, data: &DataLoaders, label_separator: char) -> Result<()> {
+    let sets = [("train", Some(&data.train)), ("valid", data.valid.as_ref()), ("test", data.test.as_ref())];
+    csv_writer::save(path, |table| {
+        table.row(COLUMNS)?;
+        for (set, loader) in sets {
+            for record in loader.into_iter().flat_map(|loader| loader.records()) {
+                let labels = record.labels.join(&label_separator.to_string());
+                table.row([&record.name, &labels, set, &format!("{:#018x}", record.hash)])?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Names the first image that differs between two lists.
+pub(super) fn first_difference(before: &Table, now: &Table) -> Option<String> {
+    fn by_name(table: &Table) -> HashMap<&str, &Row> {
+        table.rows.iter().map(|row| (row.cell(0), row)).collect()
+    }
+    let only_in = |own: &Table, other: &HashMap<&str, &Row>, change: &str| {
+        let row = own.rows.iter().find(|row| !other.contains_key(row.cell(0)))?;
+        Some(format!("{} {change}", row.cell(0)))
+    };
+    let (earlier, present) = (by_name(before), by_name(now));
+    let other_cell = |column: usize, describe: fn(&str, &str) -> String| {
+        now.rows.iter().find_map(|row| {
+            let (name, cell) = (row.cell(0), row.cell(column));
+            let (old, new) = (earlier.get(name)?.cell(column), present[name].cell(column));
+            (old != new).then(|| format!("{name} {}", describe(old, cell)))
+        })
+    };
+    // Any other change can move images between the sets, so those come last.
+    only_in(before, &present, "is gone or cannot be used")
+        .or_else(|| only_in(now, &earlier, "is new"))
+        .or_else(|| other_cell(3, |_, _| "has other contents".into()))
+        .or_else(|| other_cell(1, |old, new| format!("was labelled {old:?} and is labelled {new:?}")))
+        .or_else(|| other_cell(2, |old, new| format!("was in the {old} set and is in the {new} set")))
+}
+
+impl RunFolder {
+    /// The hashes of the images that a model trained on, if `model` is a run's folder or its model file.
+    pub fn trained_on(model: &Path, description: &Description) -> Result<Option<HashSet<u64>>> {
+        let split = if model.ends_with(Classifier::FILE_NAME) {
+            model.with_file_name(SPLIT)
+        } else {
+            model.join(SPLIT)
+        };
+        if !split.is_file() {
+            return Ok(None);
+        }
+        let table = Table::read(&split)?;
+        let hashes: Option<Vec<u64>> =
+            table.column("set").zip(table.column("hash")).and_then(|(set, hash)| {
+                let trained = table.rows.iter().filter(|row| row.cell(set) == "train");
+                trained.map(|row| u64::from_str_radix(row.cell(hash).strip_prefix("0x")?, 16).ok()).collect()
+            });
+        let fits = |hashes: &Vec<u64>| {
+            description.training_set.as_ref().is_none_or(|own| *own == digest(hashes.iter().copied()))
+        };
+        hashes.filter(fits).map(|hashes| Some(hashes.into_iter().collect())).ok_or_else(|| {
+            Error::file(&split, "it is not as this model's run wrote it; restore or remove it")
+        })
+    }
+}
+
+/// The same for the same hashes in any order.
+pub(super) fn digest(hashes: impl IntoIterator<Item = u64>) -> String {
+    format!("{:016x}", hashes.into_iter().fold(0, u64::wrapping_add))
+}

@@ -1,0 +1,67 @@
+//! Defaults that would otherwise give a useless model or too good a figure.
+
+use tapetum::data::{Channels, Image, Random};
+use tapetum::prelude::*;
+use tapetum::recipes::{Recipe, RunFolder};
+
+use super::Scratch;
+use crate::support::{assert_refused, tinted};
+
+/// Noise, with a faint red cast if it is of the rare class.
+fn faint(is_rare: bool, seed: usize) -> Image {
+    let mut random = Random::new(seed as u64, is_rare.into(), 0);
+    let level =
+        |byte: usize| random.up_to(200) as u8 + if is_rare && byte.is_multiple_of(3) { 40 } else { 0 };
+    Image::from_pixels(8, Channels::Rgb, (0..8 * 8 * 3).map(level).collect()).unwrap()
+}
+
+#[test]
+fn training_at_a_hundred_to_one_does_not_collapse_onto_the_large_class() {
+    let scratch = Scratch::new();
+    for (folder, first, count) in [
+        ("train/common", 0, 2000),
+        ("train/rare", 0, 20),
+        ("valid/common", 5000, 200),
+        ("valid/rare", 5000, 40),
+    ] {
+        for seed in first..first + count {
+            scratch.write(
+                &format!("skewed/{folder}/{seed}.png"),
+                faint(folder.ends_with("rare"), seed).to_png(),
+            );
+        }
+    }
+    let balanced_accuracy = |flags: &str| {
+        let summary = scratch.json(&format!("train skewed --arch small_resnet --epochs 1 {flags}"));
+        summary["balanced_accuracy"].as_f64().unwrap()
+    };
+    let (default, unbalanced) = (balanced_accuracy("--seed 0"), balanced_accuracy("--unbalanced"));
+    assert!(default > 0.85 && default > unbalanced + 0.05, "{default}, {unbalanced}");
+}
+
+#[test]
+fn a_model_whose_loss_is_huge_but_finite_is_not_saved() {
+    let scratch = Scratch::new();
+    for flags in ["--epochs 6", "--epochs 6 --train-all", "--epochs 1 --keep-best"] {
+        scratch.refuse(&format!("train data --arch small_resnet --lr 300 {flags} --out run"), "run away");
+        assert!(!scratch.path("run").exists());
+    }
+}
+
+#[test]
+fn weights_are_not_scored_on_images_that_they_learned_unless_they_are_asked_for() {
+    let scratch = Scratch::new();
+    for (class, index) in (0..2).flat_map(|class| (0..10).map(move |index| (class, index))) {
+        let image = tinted(&[class], index).to_png();
+        scratch.write(&format!("cut/n0144076{class}/n0144076{class}_{index}.JPEG"), image);
+    }
+    scratch.write_weights();
+    let architecture = scratch.path("weights").display().to_string();
+    let recipe = Recipe { architecture, quiet: true, ..Recipe::default() };
+    let run = RunFolder::create(scratch.path("refused")).unwrap();
+    assert_refused(recipe.train(DataBlock::images(scratch.path("cut")), &run), "--from-scratch");
+
+    let stdout = scratch.succeed("train cut --arch ./weights --epochs 1 --out run").stdout;
+    assert!(stdout.contains("validation images that the pretrained weights had already learned"), "{stdout}");
+    assert_eq!(scratch.json("train cut --arch small_resnet --epochs 1")["seen_in_pretraining"], false);
+}
