@@ -3,7 +3,7 @@
 use tapetum_tensor::Tensor;
 
 use crate::nn::{
-    AdaptiveAvgPool2d, BatchNorm, ConcatPool2d, Dropout, Flatten, Groups, Init, Linear, Mode, Module, Relu,
+    BatchNorm, ConcatPool2d, Dropout, Flatten, GlobalPool, Groups, Init, Linear, Mode, Module, Relu,
     Sequential, boxed, sequential,
 };
 
@@ -55,8 +55,14 @@ pub fn fastai_head(features: usize, classes: usize) -> Sequential {
     ]
 }
 
-/// The plain head for a feature map of `features` channels: a mean pool and one linear layer.
+/// The plain head for any body that gives `features`: a [`GlobalPool`] and one linear layer.
 #[track_caller]
 pub fn linear_head(features: usize, classes: usize) -> Sequential {
-    sequential![AdaptiveAvgPool2d::new(1), Flatten, Linear::new(features, classes)]
+    sequential![GlobalPool, Linear::new(features, classes)]
+}
+
+/// A linear layer that starts with no opinion, so that its first gradients do not disturb the body.
+#[track_caller]
+pub(super) fn blank_linear(features: usize, classes: usize) -> Linear {
+    Linear::new(features, classes).init(Init::Constant(0.0)).init_bias(Init::Constant(0.0))
 }

@@ -13,19 +13,30 @@
 //! ```
 
 mod architecture;
+mod catalogue;
 mod config;
+mod convnext;
 mod head;
 mod hub;
+mod listing;
+mod mobile;
 mod pretrained;
+mod regularization;
 mod resnet;
 mod small;
+mod vit;
 
 pub use architecture::Architecture;
+pub use convnext::{ConvNeXt, ConvNeXtLayout};
 pub use head::{BodyAndHead, fastai_head, linear_head};
 pub use hub::{Download, Hub};
+pub use listing::Listing;
+pub use mobile::{EfficientNet, EfficientNetLayout, MobileNetV3, MobileNetV3Layout};
 pub use pretrained::Pretrained;
+pub use regularization::Regularization;
 pub use resnet::{ResNet, ResNetBlock, ResNetLayout};
-pub use small::{SimpleCnn, small_resnet};
+pub use small::{SimpleCnn, medium_resnet, small_resnet};
+pub use vit::{VisionTransformer, VitDialect, VitLayout};
 
 pub use crate::file::FORMAT_VERSION;
 pub use crate::stored::StoredModel;

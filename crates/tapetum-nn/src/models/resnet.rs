@@ -2,7 +2,8 @@
 
 use tapetum_tensor::{Tensor, Window};
 
-use crate::nn::{BatchNorm, Conv2d, Groups, Init, Linear, Mode, Module};
+use super::Regularization;
+use crate::nn::{BatchNorm, Conv2d, DropPath, Dropout, Groups, Init, Linear, Mode, Module};
 
 const STEM_WIDTH: usize = 64;
 
@@ -58,6 +59,7 @@ impl ResNetLayout {
                 bn3: self.bottleneck.then(|| BatchNorm::new(outputs)),
                 downsample: (inputs != outputs)
                     .then(|| (convolution(inputs, outputs, 1, stride), BatchNorm::new(outputs))),
+                drop_path: None,
             }
         };
         (0..self.depths[stage]).map(block).collect()
@@ -100,6 +102,8 @@ pub struct ResNet {
     pub layer3: Vec<ResNetBlock>,
     /// The stage at a thirty-second.
     pub layer4: Vec<ResNetBlock>,
+    /// The dropout of what the classifier takes.
+    pub dropout: Option<Dropout>,
     /// The classifier of the pooled features. Without one, the output is the last feature map.
     pub fc: Option<Linear>,
 }
@@ -116,7 +120,26 @@ impl ResNet {
     pub fn body(layout: ResNetLayout, channels: usize) -> Self {
         let conv1 = convolution(channels, STEM_WIDTH, 7, 2);
         let [layer1, layer2, layer3, layer4] = std::array::from_fn(|stage| layout.stage(stage));
-        Self { conv1, bn1: BatchNorm::new(STEM_WIDTH), layer1, layer2, layer3, layer4, fc: None }
+        Self {
+            conv1,
+            bn1: BatchNorm::new(STEM_WIDTH),
+            layer1,
+            layer2,
+            layer3,
+            layer4,
+            dropout: None,
+            fc: None,
+        }
+    }
+
+    /// Sets its dropout and stochastic depth.
+    pub fn regularize(mut self, rates: Regularization) -> Self {
+        let stages = [&mut self.layer1, &mut self.layer2, &mut self.layer3, &mut self.layer4];
+        let blocks = Vec::from_iter(stages.into_iter().flatten());
+        for (layer, block) in rates.drop_paths(blocks.len()).zip(blocks) {
+            block.drop_path = (layer.probability != 0.0).then_some(layer);
+        }
+        Self { dropout: (rates.dropout != 0.0).then(|| Dropout::new(rates.dropout)), ..self }
     }
 }
 
@@ -130,7 +153,7 @@ impl Module for ResNet {
             hidden = stage.forward(&hidden, mode);
         }
         match &self.fc {
-            Some(fc) => fc.forward(&hidden.mean_axes(&[2, 3]), mode),
+            Some(fc) => fc.forward(&self.dropout.forward(&hidden.mean_axes(&[2, 3]), mode), mode),
             None => hidden,
         }
     }
@@ -150,6 +173,7 @@ pub struct ResNetBlock {
     conv3: Option<Conv2d>,
     bn3: Option<BatchNorm>,
     downsample: Option<(Conv2d, BatchNorm)>,
+    drop_path: Option<DropPath>,
 }
 
 impl Module for ResNetBlock {
@@ -160,10 +184,6 @@ impl Module for ResNetBlock {
         if let Some(conv3) = &self.conv3 {
             hidden = self.bn3.forward(&conv3.forward(&hidden.relu(), mode), mode);
         }
-        let shortcut = match &self.downsample {
-            Some((convolution, norm)) => norm.forward(&convolution.forward(input, mode), mode),
-            None => input.clone(),
-        };
-        (hidden + shortcut).relu()
+        (self.drop_path.forward(&hidden, mode) + self.downsample.forward(input, mode)).relu()
     }
 }

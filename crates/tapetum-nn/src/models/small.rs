@@ -6,13 +6,43 @@ use crate::nn::{
 };
 
 pub(super) const SMALL_RESNET_FEATURES: usize = 128;
+pub(super) const MEDIUM_RESNET_FEATURES: usize = 256;
 
 /// A residual network of six layers for images of about 28 to 64 px, which trains in seconds.
 #[track_caller]
 pub fn small_resnet(channels: usize, classes: usize) -> Sequential {
-    let pooled = 2 * SMALL_RESNET_FEATURES;
-    let features = small_resnet_body(channels).then(ConcatPool2d).then(Flatten);
-    features.then(BatchNorm::new(pooled)).then(Linear::new(pooled, classes))
+    with_classifier(small_resnet_body(channels), SMALL_RESNET_FEATURES, classes)
+}
+
+/// A residual network of eight layers for images of about 28 to 64 px. It costs ten times what
+/// [`small_resnet`] does, and gets further when it has minutes.
+#[track_caller]
+pub fn medium_resnet(channels: usize, classes: usize) -> Sequential {
+    with_classifier(medium_resnet_body(channels), MEDIUM_RESNET_FEATURES, classes)
+}
+
+#[track_caller]
+fn with_classifier(body: Sequential, features: usize, classes: usize) -> Sequential {
+    let pooled = body.then(ConcatPool2d).then(Flatten);
+    pooled.then(BatchNorm::new(2 * features)).then(Linear::new(2 * features, classes))
+}
+
+/// Every convolution is 3×3 with stride 1 and a multiple of 64 channels, which runs fastest.
+pub(super) fn medium_resnet_body(channels: usize) -> Sequential {
+    // Pooling first leaves the norm and the ReLU a quarter of the work.
+    let halve = |inputs, outputs| {
+        let ConvLayer { convolution, norm, .. } = ConvLayer::new(inputs, outputs, 3);
+        sequential![convolution, MaxPool2d::new(2), norm, Relu]
+    };
+    let residual =
+        |width| Residual::new(vec![ConvLayer::new(width, width, 3), ConvLayer::new(width, width, 3)]);
+    sequential![
+        halve(channels, 64),
+        residual(64),
+        halve(64, 128),
+        residual(128),
+        halve(128, MEDIUM_RESNET_FEATURES)
+    ]
 }
 
 pub(super) fn small_resnet_body(channels: usize) -> Sequential {

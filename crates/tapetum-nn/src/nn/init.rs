@@ -28,6 +28,9 @@ pub enum Init {
 }
 
 impl Init {
+    /// How transformers and ConvNeXt start their weights.
+    pub(crate) const TRANSFORMER: Self = Self::Normal(0.02);
+
     /// Records the draw. Like any tensor it is computed when first needed, so a weight that a
     /// pretrained one replaces costs nothing.
     #[track_caller]

@@ -212,3 +212,11 @@ impl<T: Module + Clone> Module for Vec<T> {
         hidden
     }
 }
+
+/// The two run one after the other.
+impl<A: Module + Clone, B: Module + Clone> Module for (A, B) {
+    #[track_caller]
+    fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
+        self.1.forward(&self.0.forward(input, mode), mode)
+    }
+}

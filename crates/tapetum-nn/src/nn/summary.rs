@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 
+use tapetum_tensor::graph::{Graph, Operation};
 use tapetum_tensor::{DataType, Tensor, Trace, no_grad};
 
 use super::tree::{is_under, layers, owner};
@@ -29,6 +30,8 @@ pub struct Summary {
     pub rows: Vec<SummaryRow>,
     /// The shape of the model's output.
     pub output: Vec<usize>,
+    /// The multiply-adds in the convolutions and matrix products of one forward pass of the whole batch.
+    pub multiply_adds: u64,
 }
 
 /// One layer of a [`Summary`].
@@ -80,7 +83,7 @@ impl Summary {
             rows[position].parameters += parameter.elements();
             rows[position].trainable += if parameter.is_trainable() { parameter.elements() } else { 0 };
         }
-        Ok(Self { rows, output: output.shape().to_vec() })
+        Ok(Self { rows, output: output.shape().to_vec(), multiply_adds: multiply_adds(&trace.graph) })
     }
 
     /// The number of values in all parameters.
@@ -92,6 +95,21 @@ impl Summary {
     pub fn trainable(&self) -> usize {
         self.rows.iter().map(|row| row.trainable).sum()
     }
+}
+
+fn multiply_adds(graph: &Graph) -> u64 {
+    let counts = graph.nodes.iter().map(|node| {
+        let input = |operand: usize| &graph.nodes[node.inputs[operand]].signature;
+        let filter = || input(1).elements() / input(1).shape[0];
+        let (places, each) = match node.operation {
+            Operation::MatrixProduct => (&node.signature, input(0).shape[input(0).shape.len() - 1]),
+            Operation::Convolution { .. } => (&node.signature, filter()),
+            Operation::TransposedConvolution { .. } => (input(0), filter()),
+            _ => return 0,
+        };
+        places.elements() as u64 * each as u64
+    });
+    counts.sum()
 }
 
 impl SummaryRow {

@@ -2,9 +2,9 @@
 
 use tapetum::models::{SimpleCnn, fastai_head, small_resnet};
 use tapetum::nn::{
-    AdaptiveAvgPool2d, AvgPool2d, BatchNorm, Conv2d, ConvLayer, ConvTranspose2d, Dropout, Flatten, Gelu,
-    Init, Lambda, LayerNorm, Linear, MaxPool2d, Mode, Module, Relu, Reshape, Residual, Sequential, Silu,
-    sequential,
+    AdaptiveAvgPool2d, AvgPool2d, BatchNorm, Conv2d, ConvLayer, ConvTranspose2d, DropPath, Dropout, Flatten,
+    Gelu, Init, Lambda, LayerNorm, Linear, MaxPool2d, Mode, Module, Relu, Reshape, Residual, Sequential,
+    Silu, sequential,
 };
 use tapetum_tensor::{Device, Tensor, Window, set_seed};
 
@@ -91,6 +91,14 @@ fn closures_reshapes_and_skips_are_layers() {
     let model = sequential![Reshape::new(&[1, 2, 2]), Residual::new(Lambda::new(|input| input * 2.0))];
     let output = model.forward(&Tensor::ones(&[3, 4]), Mode::Eval);
     assert_close("output", &output, &Tensor::full(&[3, 1, 2, 2], 3.0), 0.0);
+}
+
+#[test]
+fn a_drop_path_drops_whole_items_and_keeps_the_mean() {
+    let output = DropPath::new(0.25).forward(&Tensor::ones(&[2000, 2, 3]), Mode::Train);
+    let items = output.to_vec().unwrap();
+    assert!(items.chunks(6).all(|item| item == [0.0; 6] || item == [1.0 / 0.75; 6]));
+    assert!((output.mean().item().unwrap() - 1.0).abs() < 0.05);
 }
 
 #[test]

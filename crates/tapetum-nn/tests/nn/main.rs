@@ -1,8 +1,9 @@
-//! The crate as its users see it. `scripts/make_nn_fixtures.py` and `make_resnet_fixtures.py` write
+//! The crate as its users see it. `scripts/make_nn_fixtures.py` and `make_model_fixtures.py` write
 //! the fixtures.
 
 extern crate tapetum_nn as tapetum;
 
+mod families;
 #[cfg(feature = "hub")]
 mod hub;
 mod layers;
@@ -10,7 +11,7 @@ mod losses;
 mod modules;
 mod optimizers;
 mod pretrained;
-mod resnet;
+mod published;
 mod stored;
 mod support;
 mod training;

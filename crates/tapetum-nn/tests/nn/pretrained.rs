@@ -8,6 +8,7 @@ use tapetum::models::{Architecture, Hub, Pretrained};
 use tapetum::nn::{Linear, Module, Weights};
 use tapetum_tensor::RandomState;
 
+use crate::families::{folder_of, index};
 use crate::support::{assert_error, bits};
 
 /// A small network in timm's layout, for two channels and five classes.
@@ -69,6 +70,62 @@ fn what_is_not_implemented_is_refused_by_name() {
 }
 
 #[test]
+fn settings_that_change_the_function_are_refused_by_name() {
+    let (folder, cases) = (tempfile::tempdir().unwrap(), index().cases);
+    let changes = [
+        ("convnext", "use_grn", json!(true)),
+        ("convnext", "dims", json!([8, 16, 0, 8])),
+        ("convnext", "drop_path_rate", json!(1.5)),
+        ("timm_vit", "global_pool", json!("avg")),
+        ("timm_vit", "reg_tokens", json!(4)),
+        ("timm_vit", "num_heads", json!(5)),
+        ("timm_vit", "depth", json!(0)),
+        ("timm_vit", "img_size", json!([4, 32])),
+        ("efficientnet", "pad_type", json!("same")),
+        ("mobilenetv3_large", "bn_eps", json!(0.001)),
+        ("vit", "hidden_act", json!("quick_gelu")),
+        ("vit", "head_dim", json!(16)),
+        ("vit", "patch_size", json!([8, 4])),
+        ("vit", "image_size", json!([40, 80])),
+        ("vit", "hidden_size", json!(1_u64 << 40)),
+        ("dinov2", "use_swiglu_ffn", json!(true)),
+        ("dinov2", "architectures", json!(["Dinov2ForImageClassification"])),
+    ];
+    for (case, name, value) in changes {
+        let mut config = cases[case].0.clone();
+        let settings = if config["architecture"].is_null() { &mut config } else { &mut config["model_args"] };
+        settings[name] = value.clone();
+        assert_error(
+            load_folder(folder.path(), &config),
+            &[&format!("{name:?} set to {value}"), "not implemented"],
+        );
+    }
+}
+
+#[test]
+fn a_preprocessor_gives_the_size_and_the_normalisation_of_values_up_to_one() {
+    let folder = folder_of(&index().cases["dinov2"].0);
+    let crop = json!({"height": 24, "width": 32});
+    let changes = [
+        (json!({}), ([48, 48], 0.5, 0.25)),
+        (json!({"crop_size": crop, "rescale_factor": 1.0 / 255.0}), ([24, 32], 0.5, 0.25)),
+        (json!({"crop_size": crop, "do_center_crop": false, "do_normalize": false}), ([48, 48], 0.0, 1.0)),
+        (json!({"size": 16, "rescale_factor": 2.0 / 255.0}), ([16, 16], 0.25, 0.125)),
+        (json!({"do_rescale": false}), ([48, 48], 0.5 / 255.0, 0.25 / 255.0)),
+    ];
+    let (path, name) = (folder.path().join("preprocessor_config.json"), folder.path().to_str().unwrap());
+    for (change, expected) in changes {
+        let mut file = json!({"image_mean": [0.5, 0.5, 0.5], "image_std": [0.25, 0.25, 0.25], "size": {"shortest_edge": 48}});
+        file.as_object_mut().unwrap().extend(change.as_object().unwrap().clone());
+        fs::write(&path, file.to_string()).unwrap();
+        let Pretrained { size, mean, deviation, .. } = load(name).unwrap();
+        assert_eq!((size, mean[2], deviation[2]), expected);
+    }
+    fs::remove_file(path).unwrap();
+    assert_error(load(name), &["it has no preprocessor_config.json"]);
+}
+
+#[test]
 fn names_lead_to_the_right_place() {
     let cases = [
         ("resnet34", "timm/resnet34.tv_in1k: config.json is not in"),
@@ -78,6 +135,9 @@ fn names_lead_to_the_right_place() {
         ("resnet50d.ra2_in1k", "unknown architecture"),
         ("", "unknown architecture"),
         ("small_resnet", "no pretrained weights"),
+        ("dinov2-small", "facebook/dinov2-small: config.json is not in"),
+        ("convnext_nano", "give a hub id with timm's tag"),
+        ("convnext_nano.in12k", "timm/convnext_nano.in12k: config.json is not in"),
         ("./resnet34", "there is no such folder"),
         ("Cargo.toml", "it is a file"),
         ("src", "it has no config.json"),

@@ -47,7 +47,7 @@ pub fn assert_error<T: Debug>(result: tapetum::Result<T>, parts: &[&str]) {
     assert!(!message.contains('\n') && parts.iter().all(|part| message.contains(part)), "{message}");
 }
 
-/// Numbers from 0 to 1, from a hash of their position, as in `make_resnet_fixtures.py`.
+/// Numbers from 0 to 1, from a hash of their position, as in `make_model_fixtures.py`.
 pub fn noise(seed: u32, count: usize) -> Vec<f32> {
     let mix = |bits: u32| (bits ^ (bits >> 16)).wrapping_mul(0x045D_9F3B);
     let start = seed.wrapping_mul(0x9E37_79B9);
@@ -63,4 +63,28 @@ pub fn make_up_weights(model: &mut dyn Module) {
         (name, Tensor::new(&values, old.shape()))
     });
     model.load_weights(&made_up.collect()).unwrap();
+}
+
+/// Overlapping discs with some grain, as in `make_model_fixtures.py`.
+fn photo(seed: u32, size: usize) -> Tensor {
+    let mut pixels = vec![0.0; 3 * size * size];
+    for (position, disc) in noise(seed, 400 * 6).chunks(6).enumerate() {
+        let [row, column] = [0, 1].map(|axis| (disc[axis] * size as f32) as usize);
+        let radius = 8 * size / (position + 4);
+        let inside = |at: &usize| {
+            (at / size).abs_diff(row).pow(2) + (at % size).abs_diff(column).pow(2) <= radius.pow(2)
+        };
+        for at in (0..size * size).filter(inside) {
+            (0..3).for_each(|channel| {
+                pixels[channel * size * size + at] = disc[2] * 0.6 + disc[3 + channel] * 0.3
+            });
+        }
+    }
+    let shape = [3, size, size];
+    Tensor::new(&pixels, &shape) + Tensor::new(&noise(seed + 100, pixels.len()), &shape) * 0.1
+}
+
+/// Two of those, as a batch.
+pub fn photos(size: usize) -> Tensor {
+    Tensor::stack(&[photo(1, size), photo(2, size)], 0)
 }

@@ -2,6 +2,8 @@
 
 mod activations;
 mod arithmetic;
+mod attention;
+mod hard_activations;
 mod images;
 mod normalization;
 mod random;

@@ -136,7 +136,7 @@ fn weight_shape(whole: usize, divided: usize, window: Window, groups: usize) -> 
 }
 
 #[track_caller]
-fn add_bias(images: Tensor, bias: &Option<Parameter>) -> Tensor {
+pub(super) fn add_bias(images: Tensor, bias: &Option<Parameter>) -> Tensor {
     match bias {
         Some(bias) => &images + images.per_channel(bias),
         None => images,

@@ -1,7 +1,10 @@
 //! The fully connected layer.
 
-use tapetum_tensor::Tensor;
+use std::ops::Range;
 
+use tapetum_tensor::{Tensor, Window};
+
+use super::convolution::add_bias;
 use crate::nn::{Init, Mode, Module, Parameter};
 
 /// Maps the last axis from `inputs` to `outputs` values.
@@ -28,6 +31,12 @@ impl Linear {
         Self { weight, bias: Some(Parameter::bias(Init::bias_for(shape).tensor(&[outputs]))) }
     }
 
+    /// A layer as transformers and ConvNeXt start theirs.
+    #[track_caller]
+    pub(crate) fn transformer(inputs: usize, outputs: usize) -> Self {
+        Self::new(inputs, outputs).init(Init::TRANSFORMER).init_bias(Init::Constant(0.0))
+    }
+
     weight_options!();
 
     /// The number of values that it takes.
@@ -38,6 +47,46 @@ impl Linear {
     /// The number of values that it gives.
     pub fn outputs(&self) -> usize {
         self.weight.size(0)
+    }
+
+    /// The weight as that of a 1×1 convolution.
+    pub(super) fn kernel(&self) -> Tensor {
+        self.weight.reshape(&[self.outputs(), self.inputs(), 1, 1])
+    }
+
+    /// Maps the channels of images, which stay where they are in memory.
+    #[track_caller]
+    pub(super) fn forward_channels(&self, images: &Tensor) -> Tensor {
+        add_bias(images.conv2d(&self.kernel(), Window::new(1), 1), &self.bias)
+    }
+
+    /// Computes only some `outputs`.
+    #[track_caller]
+    pub(super) fn forward_part(&self, input: &Tensor, outputs: Range<usize>) -> Tensor {
+        let product = input.matmul(&self.weight.slice(0, outputs.clone()).transpose(0, 1));
+        self.bias.iter().fold(product, |product, bias| product + bias.slice(0, outputs.clone()))
+    }
+
+    /// Maps `[batch, tokens, inputs]` to one plain matrix, which mixed precision holds in `f32`.
+    #[track_caller]
+    pub(crate) fn forward_to_rows(&self, tokens: &Tensor) -> Tensor {
+        let (rows, weight) =
+            (tokens.detach().reshape(&[Tensor::INFER, tokens.size(2)]), self.weight.detach());
+        let shape = [tokens.size(0), tokens.size(1), self.outputs()];
+        // The usual rule would reshape after its product, which then could not fuse with what reads it.
+        let product =
+            rows.matmul(&weight.transpose(0, 1)).with_gradient([&self.weight, tokens], move |gradient| {
+                [gradient.transpose(0, 1).matmul(&rows), gradient.reshape(&shape).matmul(&weight)]
+            });
+        self.biased(product)
+    }
+
+    #[track_caller]
+    fn biased(&self, product: Tensor) -> Tensor {
+        match &self.bias {
+            Some(bias) => product + bias,
+            None => product,
+        }
     }
 
     fn settings(&self) -> String {
@@ -52,10 +101,6 @@ pub(super) fn describe_bias(bias: &Option<Parameter>) -> &'static str {
 impl Module for Linear {
     #[track_caller]
     fn forward(&self, input: &Tensor, _: Mode) -> Tensor {
-        let product = input.matmul(&self.weight.transpose(0, 1));
-        match &self.bias {
-            Some(bias) => product + bias,
-            None => product,
-        }
+        self.biased(input.matmul(&self.weight.transpose(0, 1)))
     }
 }

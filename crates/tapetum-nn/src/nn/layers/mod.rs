@@ -1,4 +1,4 @@
-//! The built-in layers. Each starts with PyTorch's initial values, and has its weight names.
+//! The built-in layers. Each has the initial values and weight names of PyTorch's or, if it has none, of timm's.
 
 /// The builder methods of a layer with a `window`.
 macro_rules! window_options {
@@ -39,23 +39,31 @@ macro_rules! weight_options {
     };
 }
 
+mod attention;
 mod conv_layer;
 mod convolution;
+mod drop_path;
 mod linear;
+mod mlp;
 mod norm;
 mod pool;
 mod residual;
 mod sequential;
+mod squeeze_excite;
 mod stateless;
 
+pub use attention::SelfAttention;
 pub use conv_layer::ConvLayer;
 pub use convolution::{Conv2d, ConvTranspose2d};
+pub use drop_path::DropPath;
 pub use linear::Linear;
+pub use mlp::Mlp;
 pub use norm::{BatchNorm, LayerNorm, measure_norms};
-pub use pool::{AdaptiveAvgPool2d, AvgPool2d, ConcatPool2d, MaxPool2d};
+pub use pool::{AdaptiveAvgPool2d, AvgPool2d, ConcatPool2d, GlobalPool, MaxPool2d};
 pub use residual::Residual;
 pub use sequential::{Sequential, sequential};
-pub use stateless::{Dropout, Flatten, Gelu, Lambda, Relu, Reshape, Silu};
+pub use squeeze_excite::SqueezeExcite;
+pub use stateless::{Dropout, Flatten, Gelu, HardSigmoid, HardSwish, Lambda, Relu, Reshape, Sigmoid, Silu};
 use tapetum_tensor::Window;
 
 /// A window as it is printed, without what is at its default.

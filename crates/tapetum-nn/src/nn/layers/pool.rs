@@ -83,3 +83,14 @@ impl Module for ConcatPool2d {
         Tensor::concatenate([&input.max_keep(&[2, 3]), &input.mean_keep(&[2, 3])], 1)
     }
 }
+
+/// Each channel's mean: `[batch, channels]`. Features that are pooled already pass through.
+#[derive(Clone, Copy, Debug, Module)]
+pub struct GlobalPool;
+
+impl Module for GlobalPool {
+    #[track_caller]
+    fn forward(&self, input: &Tensor, _: Mode) -> Tensor {
+        if input.rank() == 2 { input.clone() } else { input.mean_axes(&[2, 3]) }
+    }
+}

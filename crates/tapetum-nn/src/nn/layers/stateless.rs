@@ -29,6 +29,12 @@ function_layers! {
     Gelu => |input| input.gelu();
     /// [`Tensor::silu`] as a layer.
     Silu => |input| input.silu();
+    /// [`Tensor::sigmoid`] as a layer.
+    Sigmoid => |input| input.sigmoid();
+    /// [`Tensor::hard_sigmoid`] as a layer.
+    HardSigmoid => |input| input.hard_sigmoid();
+    /// [`Tensor::hard_swish`] as a layer.
+    HardSwish => |input| input.hard_swish();
     /// Makes each item of the batch one vector.
     Flatten => |input| input.flatten(1);
 }
