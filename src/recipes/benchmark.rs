@@ -33,6 +33,7 @@ impl Benchmark {
     /// Builds the plain architecture with 37 classes, and takes two steps to warm up.
     pub fn new(architecture: Architecture, mode: Mode, batch_size: usize, size: Size) -> Result<Self> {
         check_size(size)?;
+        architecture.check_size([size.height, size.width])?;
         let (preprocess, batch) = (Preprocess::new(size), OneBatch::random(batch_size, size)?);
         let model = architecture.untrained(preprocess.channels.count(), CLASSES);
         let mut step: Box<dyn FnMut() -> Result<()>> = match mode {

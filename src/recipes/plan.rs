@@ -3,13 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::{LearningRate, Recipe};
+use crate::models::Architecture;
 use crate::nn::Module;
-use crate::train::{FINE_TUNE_RATE, Phase, Schedule};
+use crate::train::{Phase, Schedule};
 use crate::{Learner, Result};
 
-/// The default epochs and peak rate.
-const FINE_TUNING: (usize, f64) = (3, FINE_TUNE_RATE);
-const FROM_SCRATCH: (usize, f64) = (20, 3e-3);
+/// The default epochs.
+const FINE_TUNING: usize = 3;
+const FROM_SCRATCH: usize = 20;
 
 /// The fewest steps that the default epochs make.
 const FEWEST_STEPS: usize = 60;
@@ -23,9 +24,17 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    pub fn new(recipe: &Recipe, learner: &mut Learner<Box<dyn Module>>) -> Result<Self> {
+    pub fn new(
+        recipe: &Recipe,
+        architecture: Architecture,
+        learner: &mut Learner<Box<dyn Module>>,
+    ) -> Result<Self> {
         let is_from_scratch = recipe.is_from_scratch();
-        let (usual_epochs, rate) = if is_from_scratch { FROM_SCRATCH } else { FINE_TUNING };
+        let (usual_epochs, rate) = if is_from_scratch {
+            (FROM_SCRATCH, architecture.scratch_rate())
+        } else {
+            (FINE_TUNING, architecture.fine_tuning_rate())
+        };
         let batches = learner.data.train().batch_count();
         let epochs = recipe.epochs.unwrap_or(usual_epochs.max(FEWEST_STEPS.div_ceil(batches)));
         let usual = Self { is_from_scratch, epochs, rate };

@@ -16,7 +16,7 @@ pub const SMALLEST_SIDE: usize = 8;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LearningRate {
-    /// 0.002 for fine-tuning, and 0.003 from scratch.
+    /// The architecture's own, for [fine-tuning](Architecture::fine_tuning_rate) or [not](Architecture::scratch_rate).
     #[default]
     Usual,
     /// The [valley](crate::train::RateSweep::valley) of the rate finder's curve.

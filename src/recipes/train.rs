@@ -37,6 +37,15 @@ enum Start {
     Random(Architecture),
 }
 
+impl Start {
+    fn architecture(&self) -> Architecture {
+        match self {
+            Self::Pretrained(pretrained) => pretrained.architecture,
+            Self::Random(architecture) => *architecture,
+        }
+    }
+}
+
 impl Recipe {
     /// Trains on `block`, scores the result, and fills `run`. A folder that was claimed with
     /// [`RunFolder::resume`] goes on from its checkpoint.
@@ -74,7 +83,7 @@ impl Recipe {
         let notes = match earlier_notes {
             Some(notes) => notes,
             None => {
-                let plan = Plan::new(self, &mut learner)?;
+                let plan = Plan::new(self, start.architecture(), &mut learner)?;
                 Notes { recipe: json!(self), inputs: Inputs::of(&data), plan, seconds: 0.0 }
             }
         };
@@ -177,6 +186,7 @@ impl Recipe {
             data.train = data.train.with_batch_size((data.train.len() / 8).clamp(8, USUAL_BATCH))?;
         }
         check_size(data.preprocess().size)?;
+        start.architecture().check_size([data.preprocess().size.height, data.preprocess().size.width])?;
         require(self.allow_seen_images || !self.has_seen(&data), || {
             "these images are from ImageNet, which pretrained weights have learned, so their score would be too \
              good; start from random weights (--from-scratch), or name the weights to use them anyway (--arch)"

@@ -36,6 +36,8 @@ pub struct Learner<Model> {
     pub optimizer: Box<dyn Optimizer>,
     /// Every step and epoch so far.
     pub recorder: Recorder,
+    /// The rate that [`fine_tune`](Self::fine_tune) starts from. A pretrained model's is its family's.
+    pub fine_tune_rate: f64,
     pub(super) last_validation: Option<Validation>,
     /// `None` stands for the model's own.
     pub(super) forward: Option<Forward<Model>>,
@@ -57,6 +59,7 @@ impl<Model: Module> Learner<Model> {
             data,
             optimizer: Box::new(Adam::fastai(1e-3)),
             recorder: Recorder::default(),
+            fine_tune_rate: FINE_TUNE_RATE,
             last_validation: None,
             forward: None,
             loss: if is_multi_label {
@@ -146,7 +149,7 @@ impl<Model: Module> Learner<Model> {
 
     /// Trains the head for one epoch and then everything for `epochs`. [`Phase::fine_tune`] takes a rate too.
     pub fn fine_tune(&mut self, epochs: usize) -> Result<()> {
-        self.fit_phases(&Phase::fine_tune(epochs, FINE_TUNE_RATE))
+        self.fit_phases(&Phase::fine_tune(epochs, self.fine_tune_rate))
     }
 
     /// Trains through `phases`, as one fit.

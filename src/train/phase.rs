@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Rates, Schedule};
 use crate::nn::{Freeze, Module};
 
-/// The rate that [`Learner::fine_tune`](super::Learner::fine_tune) starts from: fastai's `base_lr`.
+/// The rate that [`Learner::fine_tune`](super::Learner::fine_tune) starts from by default: fastai's `base_lr`.
 pub const FINE_TUNE_RATE: f64 = 2e-3;
 
 /// Which weights a phase trains.

@@ -26,9 +26,12 @@ impl Learner<BodyAndHead> {
                 pretrained.origin
             )
         })?;
+        let size = data.preprocess().size;
+        pretrained.architecture.check_size([size.height, size.width])?;
         let model = pretrained.classifier(data.classes().len());
         let mut learner =
             Self::new(TrainingData::images(data, pretrained.into()), model).callback(SettleNorms);
+        learner.fine_tune_rate = pretrained.architecture.fine_tuning_rate();
         learner.freeze(Freeze::NormsAdapt);
         Ok(learner)
     }

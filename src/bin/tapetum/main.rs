@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{Bench, Check, Demo, Evaluate, Predict, Train};
+use commands::{Bench, Check, Demo, Evaluate, Models, Predict, Train};
 use tapetum::Error;
 use tapetum::progress::note;
 
@@ -31,6 +31,8 @@ enum Command {
     Predict(Predict),
     /// Score a trained model on labelled images
     Evaluate(Evaluate),
+    /// List the networks, with their size, cost and licence
+    Models(Models),
     /// Time a step of training or prediction, with random weights
     Bench(Bench),
 }
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Predict(command) => command.run(),
         Command::Evaluate(command) => command.run(),
+        Command::Models(command) => command.run(),
         Command::Bench(command) => command.run(),
     };
     match outcome {

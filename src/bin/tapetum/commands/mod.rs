@@ -4,6 +4,7 @@ mod bench;
 mod check;
 mod demo;
 mod evaluate;
+mod models;
 mod predict;
 mod train;
 
@@ -11,5 +12,6 @@ pub use bench::Bench;
 pub use check::Check;
 pub use demo::Demo;
 pub use evaluate::Evaluate;
+pub use models::Models;
 pub use predict::Predict;
 pub use train::Train;

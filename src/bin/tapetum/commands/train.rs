@@ -29,7 +29,7 @@ pub struct Train {
 #[derive(Args)]
 #[command(next_help_heading = "Training")]
 struct TrainingFlags {
-    /// A short name (such as resnet18, resnet50 or small_resnet), a hub id or a folder [default: resnet34]
+    /// A name that `tapetum models` lists, a hub id or a folder [default: resnet34]
     #[arg(long, value_name = "NAME")]
     arch: Option<String>,
     /// Start from random weights
@@ -41,7 +41,7 @@ struct TrainingFlags {
     /// Images in a batch [default: 64, or fewer on little data]
     #[arg(long, value_name = "N", value_parser = values::training_batch)]
     batch_size: Option<usize>,
-    /// The peak learning rate, or `auto` to search for one [default: 0.002 or, from scratch, 0.003]
+    /// The peak learning rate, or `auto` to search for one [default: the architecture's own]
     #[arg(long, value_name = "X|auto", value_parser = values::rate, allow_hyphen_values = true)]
     lr: Option<LearningRate>,
     /// The random changes to training images
