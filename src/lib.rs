@@ -24,7 +24,7 @@
 //! | Layer | What it gives |
 //! |---|---|
 //! | [`recipes`] | What the command line does: a whole run in one call |
-//! | [`Classifier`], [`Interpretation`] | A trained model that predicts, and where it fails |
+//! | [`Classifier`], [`interpret`] | A trained model that predicts, and where it fails |
 //! | [`train`], [`metrics`] | The [`Learner`], its schedules and callbacks, and scores |
 //! | [`data`] | From folders, tables, archives or tensors to batches |
 //! | [`models`] | Architectures and their pretrained weights |
@@ -39,13 +39,15 @@ mod classifier;
 mod csv_writer;
 pub mod data;
 mod error;
-mod interpret;
+pub mod interpret;
 pub mod metrics;
 #[cfg(feature = "plot")]
 pub mod plot;
 #[cfg(feature = "progress")]
 pub mod progress;
 pub mod recipes;
+#[cfg(feature = "report")]
+pub mod report;
 pub mod train;
 
 pub use classifier::{Classifier, Description, Prediction, Submission};

@@ -12,12 +12,14 @@ pub struct TensorBatch {
     pub labels: Tensor,
     /// Further inputs or targets, for a loop or a [forward pass](crate::Learner::forward) of your own.
     pub extras: Vec<Tensor>,
+    /// The [index](super::Loader::item) of each image, if the batch comes from a loader of files. Else empty.
+    pub indices: Vec<usize>,
 }
 
 impl TensorBatch {
     /// A batch with no extras.
     pub fn new(images: Tensor, labels: Tensor) -> Self {
-        Self { images, labels, extras: Vec::new() }
+        Self { images, labels, extras: Vec::new(), indices: Vec::new() }
     }
 
     /// The number of items.
@@ -31,7 +33,7 @@ impl TensorBatch {
 
     pub(super) fn map(&self, change: impl Fn(&Tensor) -> Tensor) -> Self {
         let extras = self.extras.iter().map(&change).collect();
-        Self { images: change(&self.images), labels: change(&self.labels), extras }
+        Self { extras, ..Self::new(change(&self.images), change(&self.labels)) }
     }
 }
 

@@ -66,6 +66,7 @@ impl TensorBatch {
             Targets::Single(labels) => Tensor::from_integers(labels, &[items]),
             Targets::Multiple(marks) => Tensor::from_bytes(marks, &[items, Tensor::INFER]).float(),
         };
-        Self::new(normalization.apply(&Tensor::from_bytes(&batch.pixels, &batch.shape)), labels)
+        let images = normalization.apply(&Tensor::from_bytes(&batch.pixels, &batch.shape));
+        Self { indices: batch.indices.clone(), ..Self::new(images, labels) }
     }
 }

@@ -66,6 +66,11 @@ impl Predictions {
         chosen_classes(self.probabilities(item), self.is_multi_label())
     }
 
+    /// The model's probability that its answer for one item is right in full.
+    pub fn confidence(&self, item: usize) -> f32 {
+        confidence(self.probabilities(item), self.is_multi_label())
+    }
+
     /// The right answer for one item.
     pub fn actual(&self, item: usize) -> Vec<usize> {
         (0..self.classes).filter(|&class| self.has(item, class)).collect()
@@ -103,6 +108,15 @@ impl Predictions {
         for (own, other) in self.probabilities.iter_mut().zip(&other.probabilities) {
             *own += share * (other - *own);
         }
+    }
+}
+
+/// The probability of the [chosen classes](chosen_classes), all together.
+pub(crate) fn confidence(probabilities: &[f32], is_multi_label: bool) -> f32 {
+    if is_multi_label {
+        probabilities.iter().map(|&probability| probability.max(1.0 - probability)).product()
+    } else {
+        probabilities.iter().copied().fold(0.0, f32::max)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where values fall along an axis, and its round-numbered ticks.
 
-/// A linear axis has about this many ticks.
-const TICKS: f64 = 6.0;
+/// A linear axis has at most about this many ticks.
+const TICKS: f64 = 8.0;
 
 /// Room beyond the extreme values, as a share of their range.
 const PADDING: f64 = 0.04;

@@ -95,10 +95,14 @@ pub(super) fn widest(texts: impl IntoIterator<Item = impl AsRef<str>>) -> f64 {
 
 /// Keeps both ends of a long name, since either may be what tells it from its neighbour.
 pub(super) fn shorten(text: &str) -> String {
+    shorten_to(text, MOST_LETTERS)
+}
+
+pub(crate) fn shorten_to(text: &str, most: usize) -> String {
     let letters: Vec<char> = text.chars().collect();
-    if letters.len() <= MOST_LETTERS {
+    if letters.len() <= most {
         return text.to_owned();
     }
-    let (start, end) = (&letters[..MOST_LETTERS / 2 - 1], &letters[letters.len() - MOST_LETTERS / 2..]);
+    let (start, end) = (&letters[..most / 2 - 1], &letters[letters.len() - most / 2..]);
     start.iter().chain(&['…']).chain(end).collect()
 }

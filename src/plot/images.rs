@@ -44,7 +44,8 @@ impl Interpretation {
     }
 }
 
-fn list(names: &[impl AsRef<str>]) -> String {
+/// Some class names as a caption.
+pub(crate) fn list(names: &[impl AsRef<str>]) -> String {
     if names.is_empty() {
         "no class".to_owned()
     } else {

@@ -3,11 +3,14 @@
 use std::path::Path;
 
 use super::Figure;
-use super::canvas::{Anchor, Canvas, INK, LINE_HEIGHT, MARGIN, WHITE, shorten, widest};
+use super::canvas::{Anchor, Canvas, Colour, INK, LINE_HEIGHT, MARGIN, WHITE, shorten, widest};
 use crate::{ConfusionMatrix, Result};
 
 /// Cells grow until the matrix is this wide.
 const LEAST_SIDE: f64 = 300.0;
+
+/// The strength that still tells a cell from an empty one.
+const FAINTEST: f64 = 0.12;
 const RIGHT_COLOUR: [f64; 3] = [0.0, 90.0, 156.0];
 const WRONG_COLOUR: [f64; 3] = [200.0, 70.0, 0.0];
 
@@ -21,6 +24,15 @@ impl ConfusionMatrix {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.plot().save(path)
     }
+}
+
+/// The colour of a cell with `count` of its row's `total`, and whether it needs white text.
+pub(crate) fn shade(count: usize, total: usize, is_right: bool) -> (Colour, bool) {
+    // The root keeps a few mistakes visible beside many right answers.
+    let strength = (count as f64 / total as f64).sqrt().max(FAINTEST);
+    let colour = if is_right { RIGHT_COLOUR } else { WRONG_COLOUR };
+    let [red, green, blue] = colour.map(|level| (255.0 + strength * (level - 255.0)) as u8);
+    (u32::from_be_bytes([0, red, green, blue]), strength > 0.7)
 }
 
 fn draw(names: &[String], counts: &[Vec<usize>]) -> Figure {
@@ -48,13 +60,10 @@ fn draw(names: &[String], counts: &[Vec<usize>]) -> Figure {
     for (actual, row) in counts.iter().enumerate() {
         let total: usize = row.iter().sum();
         for (predicted, &count) in row.iter().enumerate().filter(|&(_, &count)| count > 0) {
-            // The root keeps a few mistakes visible beside many right answers.
-            let strength = (count as f64 / total as f64).sqrt();
-            let colour = if actual == predicted { RIGHT_COLOUR } else { WRONG_COLOUR };
-            let [red, green, blue] = colour.map(|level| (255.0 + strength * (level - 255.0)) as u8);
+            let (colour, is_dark) = shade(count, total, actual == predicted);
             let corner = (left + predicted as f64 * cell + 0.5, MARGIN + actual as f64 * cell + 0.5);
-            canvas.rectangle(corner, (cell - 1.0, cell - 1.0), u32::from_be_bytes([0, red, green, blue]));
-            let ink = if strength > 0.7 { WHITE } else { INK };
+            canvas.rectangle(corner, (cell - 1.0, cell - 1.0), colour);
+            let ink = if is_dark { WHITE } else { INK };
             canvas.text(
                 (left + middle(predicted), MARGIN + middle(actual)),
                 Anchor::Middle,

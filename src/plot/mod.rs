@@ -24,6 +24,9 @@ pub use chart::Chart;
 pub use grid::grid;
 pub use images::{batch, batch_with_names, item};
 
+#[cfg(feature = "report")]
+pub(crate) use {canvas::shorten_to, images::list, matrix::shade};
+
 use crate::{Error, Result};
 
 /// A finished picture.

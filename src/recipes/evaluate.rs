@@ -29,11 +29,23 @@ pub struct EvaluationSummary {
     pub problems: Vec<Problem>,
     /// The wall time, loading included.
     pub seconds: f64,
+    /// The report's page, if one was written.
+    pub report: Option<String>,
+    /// Why it could not be, if so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub report_error: Option<String>,
 }
 
 /// Scores `model`, a run folder or a model file, on the block's validation set, or else its test set, or else
 /// all of it. Images that the run trained on are left out, and counted.
-pub fn evaluate(model: impl AsRef<Path>, mut block: DataBlock) -> Result<EvaluationSummary> {
+///
+/// With the `report` feature, a report goes to `out`, which [`RunFolder::for_report`] claims.
+#[cfg_attr(not(feature = "report"), expect(unused_variables))]
+pub fn evaluate(
+    model: impl AsRef<Path>,
+    mut block: DataBlock,
+    out: Option<&RunFolder>,
+) -> Result<EvaluationSummary> {
     let began = Instant::now();
     let classifier = Classifier::load(&model)?;
     let (description, hashes) =
@@ -45,15 +57,26 @@ pub fn evaluate(model: impl AsRef<Path>, mut block: DataBlock) -> Result<Evaluat
     let block = block.workers(device_workers());
     let data =
         block.evaluation(&description.preprocess, &description.classes, &hashes.unwrap_or_default())?;
-    Ok(EvaluationSummary {
-        scores: Scores::of(classifier.evaluate(&data.loader)?.predictions()),
+    let found = classifier.evaluate(&data.loader)?;
+    let summary = EvaluationSummary {
+        scores: Scores::of(found.predictions()),
         valid_items: data.loader.len(),
         classes: description.classes.clone(),
         set: data.set,
         trained_on: knows_training_images.then_some(data.trained_on),
         problems: data.problems,
         seconds: began.elapsed().as_secs_f64(),
-    })
+        report: None,
+        report_error: None,
+    };
+    #[cfg(feature = "report")]
+    if let Some(out) = out {
+        let outcome = super::reporting::save_evaluation(model.as_ref(), &classifier, &found, &summary, out);
+        let (report, report_error) =
+            (outcome.as_ref().ok().map(|page| page.display().to_string()), outcome.err());
+        return Ok(EvaluationSummary { report, report_error, ..summary });
+    }
+    Ok(summary)
 }
 
 impl fmt::Display for EvaluationSummary {
@@ -65,6 +88,8 @@ impl fmt::Display for EvaluationSummary {
                 writeln!(out, "no split.csv lies beside the model, so images that it trained on count too")?
             }
         }
+        self.report.iter().try_for_each(|page| writeln!(out, "wrote {page}"))?;
+        self.report_error.iter().try_for_each(|cause| writeln!(out, "no report: {cause}"))?;
         let images = self.set.map_or("images".to_owned(), |set| format!("{set} images"));
         self.scores.write(out, &images, &self.classes)
     }

@@ -16,6 +16,8 @@ mod evaluate;
 mod judging;
 mod plan;
 mod recipe;
+#[cfg(feature = "report")]
+mod reporting;
 mod resume;
 mod run_folder;
 mod split_table;

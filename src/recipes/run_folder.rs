@@ -48,6 +48,7 @@ pub struct RunFolder {
     checkpoint_interval: Duration,
     #[cfg(feature = "signals")]
     stops_on_signals: bool,
+    pub(super) command: Option<String>,
     _lock: File,
 }
 
@@ -76,6 +77,21 @@ impl RunFolder {
     /// [Resumes](Self::resume) the last folder that [`numbered`](Self::numbered) gave.
     pub fn resume_numbered(path: &str) -> Result<Self> {
         Self::resume(series(path).take_while(|path| path.exists()).last().unwrap_or(path.into()))
+    }
+
+    /// Claims a folder for a report alone. It must be empty or not exist yet.
+    pub fn for_report(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        if path.is_dir() && !entries(path)?.is_empty() {
+            return Err(Error::file(path, "the folder is not empty; give a new one for the report"));
+        }
+        Self::create(path)
+    }
+
+    /// The shell command that repeats the run, for its report to show.
+    pub fn command(mut self, command: impl Into<String>) -> Self {
+        self.command = Some(command.into());
+        self
     }
 
     /// The most training that a crash can cost. By default [`SaveCheckpoints::INTERVAL`].
@@ -187,6 +203,7 @@ impl RunFolder {
             path: path.into(),
             is_new,
             earlier,
+            command: None,
             checkpoint_interval: SaveCheckpoints::INTERVAL,
             #[cfg(feature = "signals")]
             stops_on_signals: false,

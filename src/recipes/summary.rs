@@ -100,6 +100,9 @@ pub struct TrainingSummary {
     pub model: PathBuf,
     /// The settings.
     pub recipe: Recipe,
+    /// Why there is no report, if it could not be written. The run is whole without one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub report_error: Option<String>,
     pub(super) inputs: Inputs,
 }
 
@@ -114,6 +117,7 @@ fn lossy<Serializer: serde::Serializer>(
 impl fmt::Display for TrainingSummary {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         writeln!(out, "saved {} after {:.1} s", self.model.display(), self.seconds)?;
+        self.report_error.iter().try_for_each(|cause| writeln!(out, "no report: {cause}"))?;
         let seen =
             if self.seen_in_pretraining { " that the pretrained weights had already learned" } else { "" };
         self.valid.write(out, &format!("validation images{seen}"), &self.classes)?;

@@ -14,6 +14,7 @@ use crate::data::{
     Channels, DataBlock, DataLoaders, Loader, Problem, ProblemKind, Size, TrainingData, device_workers,
 };
 use crate::error::require;
+use crate::interpret::{Interpretation, LabelMargins};
 use crate::metrics::{Accuracy, F1, Predictions};
 use crate::models::{Architecture, Hub, Pretrained};
 use crate::nn::{CrossEntropy, Module};
@@ -80,6 +81,9 @@ impl Recipe {
 
         set_seed(self.seed);
         let mut learner = self.learner(fitted.clone(), &start)?;
+        // The outputs for a blend of two images say little about either's label.
+        let margins = (cfg!(feature = "report") && self.mix.is_none()).then(LabelMargins::default);
+        learner = margins.clone().into_iter().fold(learner, Learner::callback);
         let notes = match earlier_notes {
             Some(notes) => notes,
             None => {
@@ -104,23 +108,45 @@ impl Recipe {
 
         let classifier = self.classifier(&learner, &start, &data)?;
         let valid = self.validate(&learner, &classifier, &data)?;
-        let test = data.test.as_ref().map(|test| predict(&classifier, test)).transpose()?;
+        let temperature = valid.as_ref().map_or(1.0, Predictions::fit_temperature);
+        let classifier = classifier.with_temperature(temperature)?;
+        let valid = valid.zip(data.valid.clone());
+        let valid =
+            valid.map(|(found, images)| Interpretation::new(images, found.at_temperature(temperature)));
+        let test = data.test.as_ref().map(|test| classifier.evaluate(test)).transpose()?;
+        let scores = |found: &Interpretation| Scores::of(found.predictions());
         let summary = TrainingSummary {
             classes: data.classes().clone(),
             train_items: fitted.train.len(),
             valid_items: data.report().valid_items,
             left_out: data.report().left_out,
             seen_in_pretraining: self.has_seen(&data),
-            valid: valid.as_ref().map(Scores::of).unwrap_or_default(),
-            test: test.as_ref().map(Scores::of),
+            valid: valid.as_ref().map(scores).unwrap_or_default(),
+            test: test.as_ref().map(scores),
             epochs: learner.recorder.epochs.len(),
             rate: plan.rate,
             seconds: seconds(),
             model: run.model_path(),
             recipe: self.clone(),
+            report_error: None,
             inputs,
         };
         run.finish(&classifier, &data, &learner.recorder, &summary)?;
+        #[cfg(feature = "report")]
+        let summary = {
+            let (history, margins, valid, test) =
+                (&learner.recorder, margins.as_ref(), valid.as_ref(), test.as_ref());
+            let trained = super::reporting::Trained {
+                classifier: &classifier,
+                fitted: &fitted,
+                history,
+                margins,
+                valid,
+                test,
+            };
+            let report_error = trained.save_report(&summary, run).map(|line| self.note(line)).err();
+            TrainingSummary { report_error, ..summary }
+        };
         Ok(summary)
     }
 
@@ -149,7 +175,7 @@ impl Recipe {
     }
 
     /// Whether the best epoch becomes the model.
-    fn chooses(&self) -> bool {
+    pub(super) fn chooses(&self) -> bool {
         self.keep_best || self.patience.is_some()
     }
 

@@ -6,7 +6,7 @@ use super::{Checkpoint, Memory, Phase, Position, Recorder, Validation};
 use crate::data::{TensorBatch, TrainingData};
 use crate::nn::Module;
 use crate::optim::Optimizer;
-use crate::{Gradients, Result};
+use crate::{Gradients, Result, Tensor};
 
 /// Whether a fit goes on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -78,6 +78,11 @@ pub trait Callback {
     /// Before the optimizer's step. The gradients are still pending: changing them costs little, and reading
     /// them splits the step's plan in two.
     fn before_step(&mut self, training: &mut Training, gradients: &mut Gradients) -> Result<()> {
+        Ok(())
+    }
+
+    /// After the step, with the model's outputs for the batch, which are computed by then.
+    fn after_step(&mut self, training: &mut Training, outputs: &Tensor) -> Result<()> {
         Ok(())
     }
 

@@ -103,7 +103,6 @@ impl<Model: Module> Fit<'_, Model> {
         let rate = self.follow_schedule(phase)?;
         self.emit(|callback, training| callback.before_batch(training, &mut batch))?;
         let (outputs, loss, gradients) = self.learner.record_gradients(batch)?;
-        let outputs = self.seen.is_some().then_some(outputs);
         let ends_epoch = self.position.batch + 1 == self.learner.data.train().batch_count();
         if let Some(mut gradients) = self.learner.accumulation.add(gradients, ends_epoch)? {
             self.emit(|callback, training| callback.before_step(training, &mut gradients))?;
@@ -112,8 +111,9 @@ impl<Model: Module> Fit<'_, Model> {
         self.learner.optimizer.set_momentum(own_momentum);
         let loss = self.finite(loss.item()?.into())?;
         self.learner.recorder.record_step(loss, rate);
-        match (&mut self.seen, outputs, labels) {
-            (Some(seen), Some(outputs), Some(labels)) => seen.push(&outputs, &labels),
+        self.emit(|callback, training| callback.after_step(training, &outputs))?;
+        match (&mut self.seen, labels) {
+            (Some(seen), Some(labels)) => seen.push(&outputs, &labels),
             _ => Ok(()),
         }
     }

@@ -114,7 +114,8 @@ fn a_forward_pass_and_a_loss_of_ones_own_see_the_extras() {
     let (first, second) = (Tensor::randn(&[128, 2]), Tensor::randn(&[128, 2]));
     let labels = (&first - &second).argmax(1);
     let dataset =
-        TensorDataset::from_batch(TensorBatch { images: first, labels, extras: vec![second] }).unwrap();
+        TensorDataset::from_batch(TensorBatch { extras: vec![second], ..TensorBatch::new(first, labels) })
+            .unwrap();
     let mut learner = Learner::new(TrainingData::tensors(&dataset, &dataset, 16), Linear::new(4, 2))
         .forward(|model, batch, mode| {
             model.forward(&Tensor::concatenate([&batch.images, &batch.extras[0]], 1), mode)

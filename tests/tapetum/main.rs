@@ -6,8 +6,11 @@ mod classifier;
 #[cfg(feature = "cli")]
 mod command_line;
 mod heat_maps;
+mod interpret;
 mod learner;
 #[cfg(feature = "png")]
 mod pictures;
 mod references;
+#[cfg(feature = "report")]
+mod report;
 mod support;

@@ -5,6 +5,7 @@ mod honesty;
 mod limits;
 mod predict;
 mod refusals;
+mod report;
 #[cfg(unix)]
 mod resume;
 mod train;

@@ -1,5 +1,6 @@
 //! The flags that several commands share.
 
+pub mod command;
 mod data;
 mod device;
 mod run;

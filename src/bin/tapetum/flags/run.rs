@@ -34,6 +34,7 @@ impl RunFlags {
             None if self.resume => RunFolder::resume_numbered(&format!("runs/{command}")),
             None => RunFolder::numbered(&format!("runs/{command}")),
         };
-        Ok(self.checkpoint_every.into_iter().fold(run?.stop_on_signals(), RunFolder::checkpoint_interval))
+        let run = run?.stop_on_signals().command(super::command::repeatable());
+        Ok(self.checkpoint_every.into_iter().fold(run, RunFolder::checkpoint_interval))
     }
 }

@@ -1,0 +1,97 @@
+//! Writing a finished job's report, which must never cost its results.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+
+use super::{EvaluationSummary, RunFolder, TrainingSummary};
+use crate::data::{DataLoaders, Set};
+use crate::interpret::LabelMargins;
+use crate::report::Report;
+use crate::train::Recorder;
+use crate::{Classifier, Interpretation};
+
+/// The share of a job's time after which its report takes no more pictures. With what is left to do then, the
+/// report stays under a tenth.
+const TIME_SHARE: f64 = 0.04;
+
+/// Saves `report` in `run`, for a job that took `seconds`. Gives the page, or else what went wrong.
+fn save(report: Report, run: &RunFolder, seconds: f64) -> Result<PathBuf, String> {
+    let time_allowed = Duration::from_secs_f64(TIME_SHARE * seconds);
+    let report = Report { command: run.command.clone(), time_allowed, ..report };
+    report.save(run.path()).map_err(|cause| cause.to_string())
+}
+
+pub(super) fn save_evaluation(
+    model: &Path,
+    classifier: &Classifier,
+    found: &Interpretation,
+    summary: &EvaluationSummary,
+    out: &RunFolder,
+) -> Result<PathBuf, String> {
+    let unknown = "The model came without its run's list of training images. Any that are among these make the \
+                   accuracy look better than it is.";
+    let report = Report {
+        scored: vec![(summary.set, found)],
+        problems: &summary.problems,
+        cautions: Vec::from_iter(summary.trained_on.is_none().then(|| unknown.into())),
+        settings: json!({
+            "model": model.to_string_lossy(),
+            "resize": classifier.description().preprocess.resize,
+            "training_images_left_out": summary.trained_on,
+        }),
+        ..Report::new(classifier)
+    };
+    save(report, out, summary.seconds)
+}
+
+/// What a finished training run has to show.
+pub(super) struct Trained<'a> {
+    pub classifier: &'a Classifier,
+    /// The sets that the fit used, whose validation set may not be the one that is reported.
+    pub fitted: &'a DataLoaders,
+    pub history: &'a Recorder,
+    pub margins: Option<&'a LabelMargins>,
+    pub valid: Option<&'a Interpretation>,
+    pub test: Option<&'a Interpretation>,
+}
+
+impl Trained<'_> {
+    /// Saves the report, and gives a line about it for the user.
+    pub fn save_report(&self, summary: &TrainingSummary, run: &RunFolder) -> Result<String, String> {
+        let (began, recipe) = (Instant::now(), &summary.recipe);
+        let mut settings = json!(recipe);
+        let decided = json!({
+            "epochs_in_all": summary.epochs,
+            "rate": summary.rate,
+            "batch_size": self.fitted.train.batch_size(),
+            "balanced": self.fitted.train.is_balanced(),
+            "from_scratch": recipe.is_from_scratch(),
+            "size": self.fitted.preprocess().size.to_string(),
+            "resize": self.fitted.preprocess().resize,
+            "allow_seen_images": summary.seen_in_pretraining,
+        });
+        for (name, value) in decided.as_object().into_iter().flatten() {
+            settings[name] = value.clone();
+        }
+        let scored = [(Set::Valid, self.valid), (Set::Test, self.test)];
+        let seen = "The pretrained weights had already learned these images, so the accuracy says nothing about new ones.";
+        let choosing =
+            "Validation here is the share of the training images that the best epoch was chosen on.";
+        let report = Report {
+            scored: scored.into_iter().filter_map(|(set, found)| Some((Some(set), found?))).collect(),
+            is_calibrated_on_scored: self.valid.is_some(),
+            history: Some(self.history),
+            history_note: recipe.chooses().then(|| choosing.into()),
+            train: Some(&self.fitted.train),
+            margins: self.margins,
+            problems: &self.fitted.problems,
+            cautions: Vec::from_iter(summary.seen_in_pretraining.then(|| seen.into())),
+            settings,
+            ..Report::new(self.classifier)
+        };
+        let page = save(report, run, summary.seconds)?;
+        Ok(format!("wrote {} in {:.2} s", page.display(), began.elapsed().as_secs_f64()))
+    }
+}
