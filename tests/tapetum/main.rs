@@ -8,6 +8,8 @@ mod command_line;
 mod heat_maps;
 mod interpret;
 mod learner;
+#[cfg(feature = "cuda")]
+mod nvidia;
 #[cfg(feature = "png")]
 mod pictures;
 mod references;

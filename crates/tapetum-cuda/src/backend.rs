@@ -9,12 +9,12 @@ use tapetum_graph::plan::Plan;
 use tapetum_graph::{Backend, Buffer, Error, Graph, HostData, Precision, Storage};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::buffer::CudaBuffer;
+use crate::buffer::{CudaBuffer, Lost};
 use crate::compiler::Compiler;
 use crate::cublas::Cublas;
 use crate::cudnn::Cudnn;
 use crate::driver::Context;
-use crate::executable::{Executable, Machine};
+use crate::executable::{Executable, LaunchTime, Machine};
 use crate::handle::lock;
 use crate::lower::lower;
 use crate::queue::Queue;
@@ -48,28 +48,19 @@ pub struct Cuda {
     adopted: Mutex<Vec<(Weak<dyn Buffer>, Arc<CudaBuffer>)>>,
 }
 
-/// The total of all timed launches that share a name.
-#[derive(Clone, Debug)]
-pub struct LaunchTime {
-    /// The operation and its shapes.
-    pub name: String,
-    /// How often it ran.
-    pub calls: usize,
-    /// From each launch to the end of a wait for it.
-    pub seconds: f64,
-}
-
 impl Cuda {
     /// Opens the libraries and starts the GPU. The error says what to install, if that is what is wrong.
     pub fn new(options: CudaOptions) -> Result<Self, Error> {
         let CudaOptions { index, precision, cache, avoid } = options;
-        let avoid = avoid.map_or_else(|| std::env::var("TAPETUM_CUDA_AVOID").unwrap_or_default().parse(), Ok)?;
+        let avoid =
+            avoid.map_or_else(|| std::env::var("TAPETUM_CUDA_AVOID").unwrap_or_default().parse(), Ok)?;
         let survey = Survey::get();
         let gpu = survey.usable(index)?;
         // SAFETY: a usable GPU means that every library is open, and a new context is current.
         let (context, compiler, cudnn, cublas) = unsafe {
             let context = Context::new(index)?;
-            let compiler = Compiler::new(context.clone(), gpu.capability, survey.version("NVRTC"), cache.as_deref());
+            let compiler =
+                Compiler::new(context.clone(), gpu.capability, survey.version("NVRTC"), cache.as_deref());
             let cudnn = (!avoid.cudnn).then(|| Cudnn::new(context.clone())).transpose()?;
             let cublas = (!avoid.cublas).then(|| Cublas::new(context.clone())).transpose()?;
             (context, compiler, cudnn, cublas)
@@ -97,7 +88,8 @@ impl Cuda {
         let program = std::env::current_exe().ok()?;
         let file = program.metadata().ok()?;
         let program = (program, file.len(), file.modified().ok()?);
-        let setting = format!("{:?}", (program, self.gpu, self.precision, self.avoid, &Survey::get().libraries));
+        let setting =
+            format!("{:?}", (program, self.gpu, self.precision, self.avoid, &Survey::get().libraries));
         Some(self.cache.as_ref()?.join(format!("passed-{:032x}", xxh3_128(setting.as_bytes()))))
     }
 
@@ -106,16 +98,20 @@ impl Cuda {
         lock(&self.machine).times = Some(Default::default());
     }
 
-    /// Stops timing, and returns what was timed, the slowest first.
-    pub fn finish_profile(&self) -> Vec<LaunchTime> {
+    /// Stops timing, and returns each operation's name with its totals, the slowest first.
+    pub fn finish_profile(&self) -> Vec<(String, LaunchTime)> {
         let times = lock(&self.machine).times.take().unwrap_or_default();
-        let mut times: Vec<_> =
-            times.into_iter().map(|(name, (calls, seconds))| LaunchTime { name, calls, seconds }).collect();
-        times.sort_by(|first, second| second.seconds.total_cmp(&first.seconds));
+        let mut times = Vec::from_iter(times);
+        times.sort_by(|(_, first), (_, second)| second.seconds.total_cmp(&first.seconds));
         times
     }
 
-    fn executable(&self, graph: &Graph, storages: Vec<Storage>, scalars: usize) -> Result<Arc<Executable>, Error> {
+    fn executable(
+        &self,
+        graph: &Graph,
+        storages: Vec<Storage>,
+        scalars: usize,
+    ) -> Result<Arc<Executable>, Error> {
         let mut plans = lock(&self.plans);
         if let Some(found) = plans.iter().position(|(known, held, _)| *held == storages && known == graph) {
             plans.make_contiguous()[..=found].rotate_right(1);
@@ -135,7 +131,9 @@ impl Cuda {
     fn routine(&self, request: &Request) -> Result<Option<Arc<dyn Routine>>, Error> {
         let (_handles, mut routines) = (lock(&self.machine), lock(&self.routines));
         routines.retain(|(_, routine)| routine.strong_count() > 0);
-        if let Some(routine) = routines.iter().find(|(known, _)| known == request).and_then(|known| known.1.upgrade()) {
+        if let Some(routine) =
+            routines.iter().find(|(known, _)| known == request).and_then(|known| known.1.upgrade())
+        {
             return Ok(Some(routine));
         }
         let chosen = match (&request.problem, &self.cudnn, &self.cublas) {
@@ -143,7 +141,8 @@ impl Cuda {
             (Problem::Product(product), _, Some(cublas)) => cublas.choose(product, request),
             _ => Ok(None),
         };
-        let chosen = chosen.map_err(|error| Error::Device(format!("choosing a kernel for {request:?}: {error}")))?;
+        let chosen =
+            chosen.map_err(|error| Error::Device(format!("choosing a kernel for {request:?}: {error}")))?;
         routines.extend(chosen.as_ref().map(|routine| (request.clone(), Arc::downgrade(routine))));
         Ok(chosen)
     }
@@ -175,15 +174,24 @@ impl Backend for Cuda {
     }
 
     fn upload(&self, data: HostData) -> Result<Arc<dyn Buffer>, Error> {
-        Ok(Arc::new(CudaBuffer::upload(&self.queue, data)?))
+        Ok(match CudaBuffer::upload(&self.queue, data) {
+            Ok(buffer) => Arc::new(buffer),
+            Err(error) => Arc::new(Lost::new(data, error)),
+        })
     }
 
-    fn run(&self, graph: &Graph, inputs: &[Arc<dyn Buffer>], scalars: &[f32]) -> Result<Vec<Arc<dyn Buffer>>, Error> {
+    fn run(
+        &self,
+        graph: &Graph,
+        inputs: &[Arc<dyn Buffer>],
+        scalars: &[f32],
+    ) -> Result<Vec<Arc<dyn Buffer>>, Error> {
         lock(&self.adopted).retain(|(original, _)| original.strong_count() > 0);
         let inputs = inputs.iter().map(|input| self.adopt(input)).collect::<Result<Vec<_>, _>>()?;
         graph.check_arguments(inputs.iter().map(|input| input.elements), scalars)?;
         self.queue.context.enter()?;
-        let executable = self.executable(graph, inputs.iter().map(|input| input.storage).collect(), scalars.len())?;
+        let executable =
+            self.executable(graph, inputs.iter().map(|input| input.storage).collect(), scalars.len())?;
         // SAFETY: the plan is for this graph and these storages, and the lengths have been checked.
         unsafe { executable.run(&mut lock(&self.machine), &self.queue, &inputs, scalars) }
     }

@@ -47,7 +47,8 @@ impl CudaBuffer {
 
     fn download<T: bytemuck::Pod>(&self) -> Result<Vec<T>, Error> {
         let mut elements = vec![T::zeroed(); self.elements];
-        let (bytes, stream) = (size_of_val(&elements[..]).min(self.memory.bytes), self.queue.context.transfer.raw);
+        let (bytes, stream) =
+            (size_of_val(&elements[..]).min(self.memory.bytes), self.queue.context.transfer.raw);
         // SAFETY: both sides hold that many bytes, and the copy ends before the vector is used.
         unsafe {
             call!(cuMemcpyDtoHAsync_v2(elements.as_mut_ptr().cast(), self.memory.address, bytes, stream))?;
@@ -72,5 +73,31 @@ impl Buffer for CudaBuffer {
             Storage::Bf16 => self.download()?.into_iter().map(widen).collect(),
             Storage::U8 => self.download::<u8>()?.into_iter().map(f32::from).collect(),
         })
+    }
+}
+
+/// Stands for an upload that failed. Making a tensor cannot return an error, so its first use does.
+pub struct Lost {
+    elements: usize,
+    error: Error,
+}
+
+impl Lost {
+    pub fn new(data: HostData, error: Error) -> Self {
+        let elements = match data {
+            HostData::F32(values) => values.len(),
+            HostData::U8(values) => values.len(),
+        };
+        Self { elements, error }
+    }
+}
+
+impl Buffer for Lost {
+    fn elements(&self) -> usize {
+        self.elements
+    }
+
+    fn read(&self) -> Result<Vec<f32>, Error> {
+        Err(self.error.clone())
     }
 }

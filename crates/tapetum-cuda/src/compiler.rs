@@ -52,7 +52,12 @@ pub struct Compiler {
 impl Compiler {
     /// # Safety
     /// NVRTC has been opened.
-    pub unsafe fn new(context: Arc<Context>, capability: [u32; 2], version: &str, cache: Option<&Path>) -> Self {
+    pub unsafe fn new(
+        context: Arc<Context>,
+        capability: [u32; 2],
+        version: &str,
+        cache: Option<&Path>,
+    ) -> Self {
         let architecture = format!("sm_{}{}", capability[0], capability[1]);
         let folder = cache.map(|cache| cache.join(format!("nvrtc-{version}-{architecture}")));
         Self { context, architecture, folder, functions: Mutex::default() }
@@ -69,7 +74,8 @@ impl Compiler {
             let (hash, entry) = &entries[number];
             entry.get_or_init(|| self.build(texts[number], *hash)).clone()
         };
-        let mut missing: Vec<_> = (0..texts.len()).filter(|&number| entries[number].1.get().is_none()).collect();
+        let mut missing: Vec<_> =
+            (0..texts.len()).filter(|&number| entries[number].1.get().is_none()).collect();
         missing.sort_by_key(|&number| entries[number].0);
         missing.dedup_by_key(|number| entries[*number].0);
 
@@ -102,9 +108,13 @@ impl Compiler {
         self.context.enter()?;
         // SAFETY: the code is NVRTC's, whole, and it defines the entry.
         unsafe {
-            let module = receive(|module| driver::cuModuleLoadData(module, code.as_ptr().cast()).check("cuModuleLoadData"))?;
+            let module = receive(|module| {
+                driver::cuModuleLoadData(module, code.as_ptr().cast()).check("cuModuleLoadData")
+            })?;
             let module = self.context.own(module, driver::cuModuleUnload);
-            let find = |raw| driver::cuModuleGetFunction(raw, module.raw(), ENTRY.as_ptr()).check("cuModuleGetFunction");
+            let find = |raw| {
+                driver::cuModuleGetFunction(raw, module.raw(), ENTRY.as_ptr()).check("cuModuleGetFunction")
+            };
             Ok(Arc::new(Function { raw: receive(find)?, _module: module }))
         }
     }
@@ -112,11 +122,13 @@ impl Compiler {
     /// Machine code, not PTX, which a driver older than NVRTC would refuse.
     fn compile(&self, source: &str) -> Result<Vec<u8>, Error> {
         let plain = |text: String| CString::new(text).expect("generated text has no NUL");
-        let (source, target) = (plain(source.into()), plain(format!("--gpu-architecture={}", self.architecture)));
+        let (source, target) =
+            (plain(source.into()), plain(format!("--gpu-architecture={}", self.architecture)));
         let options = [target.as_ptr(), c"--std=c++17".as_ptr()];
         // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC states.
         unsafe {
-            let program = out!(nvrtcCreateProgram(source.as_ptr(), c"fused.cu".as_ptr(), 0, ptr::null(), ptr::null()))?;
+            let program =
+                out!(nvrtcCreateProgram(source.as_ptr(), c"fused.cu".as_ptr(), 0, ptr::null(), ptr::null()))?;
             let program = Handle::new(program, |mut program| sys::nvrtcDestroyProgram(&mut program));
             let status = sys::nvrtcCompileProgram(program.raw, options.len() as i32, options.as_ptr());
             if let Some(failure) = status.failure() {
@@ -127,7 +139,9 @@ impl Compiler {
                     _ => "use the processor, and report this",
                 };
                 let (architecture, log) = (&self.architecture, log.trim());
-                return Err(Error::Device(format!("compiling for {architecture} failed ({failure}: {log}); {advice}")));
+                return Err(Error::Device(format!(
+                    "compiling for {architecture} failed ({failure}: {log}); {advice}"
+                )));
             }
             let mut code = vec![0u8; receive(|size| call!(nvrtcGetCUBINSize(program.raw, size)))?];
             call!(nvrtcGetCUBIN(program.raw, code.as_mut_ptr().cast())).map(|()| code)

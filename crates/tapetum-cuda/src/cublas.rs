@@ -65,31 +65,47 @@ impl Description {
         unsafe {
             let layout = |storage, [height, width]: [usize; 2], leading: usize, batch_stride: usize| {
                 let element = if storage == Storage::Bf16 { CUDA_R_16BF } else { CUDA_R_32F };
-                let layout = out!(cublasLtMatrixLayoutCreate(element, height as u64, width as u64, leading as i64))?;
+                let layout =
+                    out!(cublasLtMatrixLayoutCreate(element, height as u64, width as u64, leading as i64))?;
                 let layout = Handle::new(layout, sys::cublasLtMatrixLayoutDestroy);
                 if batch > 1 {
-                    set!(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batch as i32))?;
+                    set!(cublasLtMatrixLayoutSetAttribute(
+                        layout,
+                        CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                        batch as i32
+                    ))?;
                     let attribute = CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET;
                     set!(cublasLtMatrixLayoutSetAttribute(layout, attribute, batch_stride as i64))?;
                 }
                 Ok::<_, Error>(layout)
             };
             let layouts = [
-                layout(inputs, if transposed { [depth, columns] } else { [columns, depth] }, leading, batch_stride)?,
+                layout(
+                    inputs,
+                    if transposed { [depth, columns] } else { [columns, depth] },
+                    leading,
+                    batch_stride,
+                )?,
                 layout(inputs, [depth, rows], depth, rows * depth)?,
                 layout(result, [columns, rows], columns, rows * columns)?,
             ];
 
             // Unlike `CUBLAS_COMPUTE_32F_FAST_TF32`, this never rounds `f32` inputs.
-            let operation = out!(cublasLtMatmulDescCreate(sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, CUDA_R_32F))?;
+            let operation =
+                out!(cublasLtMatmulDescCreate(sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, CUDA_R_32F))?;
             let operation = Handle::new(operation, sys::cublasLtMatmulDescDestroy);
             if transposed {
                 let attribute = sys::cublasLtMatmulDescAttributes_t::CUBLASLT_MATMUL_DESC_TRANSA;
                 set!(cublasLtMatmulDescSetAttribute(operation, attribute, TRANSPOSE))?;
             }
 
-            let preference = Handle::new(out!(cublasLtMatmulPreferenceCreate())?, sys::cublasLtMatmulPreferenceDestroy);
-            set!(cublasLtMatmulPreferenceSetAttribute(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, MOST_WORKSPACE))?;
+            let preference =
+                Handle::new(out!(cublasLtMatmulPreferenceCreate())?, sys::cublasLtMatmulPreferenceDestroy);
+            set!(cublasLtMatmulPreferenceSetAttribute(
+                preference,
+                CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                MOST_WORKSPACE
+            ))?;
             // The other schemes add the parts of a split sum in the result's type.
             let scheme = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE as u32;
             for (attribute, value) in [
@@ -111,22 +127,42 @@ impl Cublas {
     /// cuBLASLt has been opened, and the context is current.
     pub unsafe fn new(context: Arc<Context>) -> Result<Arc<Self>, Error> {
         // SAFETY: the handle is new.
-        Ok(Arc::new(Self { handle: unsafe { Handle::new(out!(cublasLtCreate())?, sys::cublasLtDestroy) }, context }))
+        Ok(Arc::new(Self {
+            handle: unsafe { Handle::new(out!(cublasLtCreate())?, sys::cublasLtDestroy) },
+            context,
+        }))
     }
 
     /// The kernel that cuBLASLt's heuristics rank first, if it has any for the product.
-    pub fn choose(self: &Arc<Self>, product: &Product, request: &Request) -> Result<Option<Arc<dyn Routine>>, Error> {
-        if [product.batch, product.rows, product.depth, product.columns].iter().any(|&size| size > i32::MAX as usize) {
+    pub fn choose(
+        self: &Arc<Self>,
+        product: &Product,
+        request: &Request,
+    ) -> Result<Option<Arc<dyn Routine>>, Error> {
+        if [product.batch, product.rows, product.depth, product.columns]
+            .iter()
+            .any(|&size| size > i32::MAX as usize)
+        {
             return Ok(None);
         }
         let description = Description::new(product, request.inputs, request.result)?;
-        let (handle, operation, preference) = (self.handle.raw, description.operation.raw, description.preference.raw);
+        let (handle, operation, preference) =
+            (self.handle.raw, description.operation.raw, description.preference.raw);
         let [a, b, result] = description.layouts.each_ref().map(|layout| layout.raw);
         // SAFETY: zeros are a valid answer, and there is room for the one that is asked for.
         let (status, chosen, count) = unsafe {
             let (mut chosen, mut count) = (mem::zeroed::<sys::cublasLtMatmulHeuristicResult_t>(), 0);
             let status = sys::cublasLtMatmulAlgoGetHeuristic(
-                handle, operation, a, b, result, result, preference, 1, &mut chosen, &mut count,
+                handle,
+                operation,
+                a,
+                b,
+                result,
+                result,
+                preference,
+                1,
+                &mut chosen,
+                &mut count,
             );
             (status, chosen, count)
         };
@@ -185,12 +221,24 @@ mod tests {
 
     #[test]
     #[ignore = "needs cuBLASLt, but no GPU; scripts/check_cuda.sh runs it"]
-    fn cublas_accepts_every_attribute_with_its_size() {
-        Search::new().open(&["libcublasLt.so.13".into(), "libcublasLt.so.12".into()]).expect("cuBLASLt is installed");
-        let product = Product { batch: 3, rows: 7, depth: 5, columns: 2, transposed: true, leading: 9, batch_stride: 40 };
+    fn nvidias_cublas_accepts_every_attribute_with_its_size() {
+        Search::new()
+            .open(&["libcublasLt.so.13".into(), "libcublasLt.so.12".into()])
+            .expect("cuBLASLt is installed");
+        let product = Product {
+            batch: 3,
+            rows: 7,
+            depth: 5,
+            columns: 2,
+            transposed: true,
+            leading: 9,
+            batch_stride: 40,
+        };
         let layout = &Description::new(&product, Storage::Bf16, Storage::F32).unwrap().layouts[0];
         // SAFETY: cuBLASLt refuses a value of the wrong size before it reads it.
-        let wrong = unsafe { set!(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 3i64)) };
+        let wrong = unsafe {
+            set!(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 3i64))
+        };
         assert!(wrong.is_err());
     }
 }

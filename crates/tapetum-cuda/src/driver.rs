@@ -77,7 +77,10 @@ pub struct Memory {
 impl Drop for Memory {
     fn drop(&mut self) {
         // SAFETY: it came from `cuMemAllocAsync`, and every use of it is ordered before `compute`'s end.
-        let _ = self.context.enter().map(|()| unsafe { sys::cuMemFreeAsync(self.address, self.context.compute.raw) });
+        let _ = self
+            .context
+            .enter()
+            .map(|()| unsafe { sys::cuMemFreeAsync(self.address, self.context.compute.raw) });
     }
 }
 
@@ -114,7 +117,14 @@ impl Context {
                 let stream = out!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
                 Ok::<_, Error>(Handle::new(stream, sys::cuStreamDestroy_v2))
             };
-            Ok(Arc::new(Self { compute: stream()?, transfer: stream()?, capture: stream()?, pool, raw, _primary }))
+            Ok(Arc::new(Self {
+                compute: stream()?,
+                transfer: stream()?,
+                capture: stream()?,
+                pool,
+                raw,
+                _primary,
+            }))
         }
     }
 
@@ -146,7 +156,11 @@ impl Context {
     }
 
     /// Memory that work queued on `stream` from now on may use.
-    pub fn allocate(self: &Arc<Self>, bytes: usize, stream: &Handle<Stream, CUresult>) -> Result<Memory, Error> {
+    pub fn allocate(
+        self: &Arc<Self>,
+        bytes: usize,
+        stream: &Handle<Stream, CUresult>,
+    ) -> Result<Memory, Error> {
         let mut address = 0;
         // SAFETY: the driver writes one address.
         let mut attempt = || unsafe { sys::cuMemAllocAsync(&mut address, bytes, stream.raw) };
@@ -162,7 +176,9 @@ impl Context {
     pub fn pin(self: &Arc<Self>, bytes: usize) -> Result<Pinned, Error> {
         // SAFETY: the driver writes one address, which `cuMemFreeHost` frees.
         unsafe {
-            let start = receive(|start| check_allocation(sys::cuMemHostAlloc(start, bytes, 0), "cuMemHostAlloc", bytes))?;
+            let start = receive(|start| {
+                check_allocation(sys::cuMemHostAlloc(start, bytes, 0), "cuMemHostAlloc", bytes)
+            })?;
             Ok(Pinned { start: self.own(start, sys::cuMemFreeHost), bytes })
         }
     }
@@ -170,7 +186,8 @@ impl Context {
     /// An event that happens when all that is queued on `stream` now is done.
     pub fn record(self: &Arc<Self>, stream: &Handle<Stream, CUresult>) -> Result<Event, Error> {
         // A thread that waits sleeps, since the loader can use its core.
-        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 | sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
+        let flags = sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32
+            | sys::CUevent_flags::CU_EVENT_BLOCKING_SYNC as u32;
         // SAFETY: the event is new.
         unsafe {
             let event = self.own(out!(cuEventCreate(flags))?, sys::cuEventDestroy_v2);
@@ -182,7 +199,10 @@ impl Context {
     ///
     /// # Safety
     /// No other thread is recording.
-    pub unsafe fn capture(self: &Arc<Self>, enqueue: impl FnOnce(Stream) -> Result<(), Error>) -> Result<Replay, Error> {
+    pub unsafe fn capture(
+        self: &Arc<Self>,
+        enqueue: impl FnOnce(Stream) -> Result<(), Error>,
+    ) -> Result<Replay, Error> {
         let stream = self.capture.raw;
         // SAFETY: only this call uses the stream. The relaxed mode lets other threads allocate meanwhile.
         unsafe {
@@ -197,5 +217,9 @@ impl Context {
 }
 
 fn check_allocation(status: CUresult, call: &str, bytes: usize) -> Result<(), Error> {
-    if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY { Err(Error::OutOfMemory { bytes }) } else { status.check(call) }
+    if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        Err(Error::OutOfMemory { bytes })
+    } else {
+        status.check(call)
+    }
 }

@@ -16,19 +16,32 @@ use crate::compiler::{Compiler, Function};
 use crate::driver::{Context, Memory, Replay, Stream};
 use crate::handle::{call, lock};
 use crate::kernel::THREADS;
-use crate::lower::{Lowered, Work};
+use crate::lower::{Launch, Lowered, Work};
 use crate::queue::Queue;
 
 /// Fewer launches cost no more one by one than as a graph.
 const FEWEST_REPLAYED: usize = 4;
+
+/// The totals of all timed launches that share a name.
+#[derive(Clone, Debug, Default)]
+pub struct LaunchTime {
+    /// How many there were.
+    pub calls: usize,
+    /// From each launch to the end of a wait for it.
+    pub seconds: f64,
+    /// The arithmetic of those that are a library's.
+    pub flops: f64,
+    /// The size of what they read and wrote.
+    pub bytes: f64,
+}
 
 /// What one plan at a time is queued with.
 #[derive(Default)]
 pub struct Machine {
     /// All plans share it, since they run in turn.
     arena: Option<Memory>,
-    /// The calls and seconds of each launch, while they are being timed.
-    pub times: Option<BTreeMap<String, (usize, f64)>>,
+    /// The launches by name, while they are being timed.
+    pub times: Option<BTreeMap<String, LaunchTime>>,
 }
 
 impl Machine {
@@ -58,7 +71,12 @@ pub struct Executable {
 }
 
 impl Executable {
-    pub fn new(mut lowered: Lowered, outputs: Vec<usize>, compiler: &Compiler, avoid: Avoid) -> Result<Self, Error> {
+    pub fn new(
+        mut lowered: Lowered,
+        outputs: Vec<usize>,
+        compiler: &Compiler,
+        avoid: Avoid,
+    ) -> Result<Self, Error> {
         let texts = lowered.launches.iter_mut().filter_map(|launch| match &mut launch.work {
             Work::Kernel(kernel) => Some(std::mem::take(&mut kernel.text)),
             Work::Library { .. } => None,
@@ -118,9 +136,12 @@ impl Executable {
         for (number, memory) in made {
             let (storage, elements) = (layout.slots[number].storage, layout.slots[number].elements);
             let (written, doubts, queue) = (written.clone(), doubts.clone(), queue.clone());
-            buffers[number] = Some(Arc::new(CudaBuffer { memory, storage, elements, written, doubts, queue }));
+            buffers[number] =
+                Some(Arc::new(CudaBuffer { memory, storage, elements, written, doubts, queue }));
         }
-        let output = |&slot: &usize| -> Arc<dyn Buffer> { buffers[slot].clone().expect("an output is not in the arena") };
+        let output = |&slot: &usize| -> Arc<dyn Buffer> {
+            buffers[slot].clone().expect("an output is not in the arena")
+        };
         Ok(self.outputs.iter().map(output).collect())
     }
 
@@ -131,11 +152,15 @@ impl Executable {
             if self.avoid.overlap || machine.times.is_some() {
                 context.finish()?;
                 let mut start = Instant::now();
-                return self.enqueue(arena, stream, &mut |name| {
+                return self.enqueue(arena, stream, &mut |launch| {
                     context.finish()?;
                     if let Some(times) = &mut machine.times {
-                        let (calls, seconds) = times.entry(name.into()).or_default();
-                        (*calls, *seconds) = (*calls + 1, *seconds + start.elapsed().as_secs_f64());
+                        let seconds = start.elapsed().as_secs_f64();
+                        let total = times.entry(launch.name.clone()).or_default();
+                        total.calls += 1;
+                        total.seconds += seconds;
+                        total.flops += launch.flops;
+                        total.bytes += launch.bytes;
                     }
                     start = Instant::now();
                     Ok(())
@@ -147,8 +172,12 @@ impl Executable {
                 History::Recorded { arena: recorded, .. } if *recorded == arena => {}
                 History::Ran | History::Recorded { .. } => {
                     let replay = context.capture(|stream| self.enqueue(arena, stream, &mut |_| Ok(())));
-                    let advice = |error| format!("recording a CUDA graph: {error}; set TAPETUM_CUDA_AVOID=graphs");
-                    *history = History::Recorded { replay: replay.map_err(|error| Error::Device(advice(error)))?, arena };
+                    let advice =
+                        |error| format!("recording a CUDA graph: {error}; set TAPETUM_CUDA_AVOID=graphs");
+                    *history = History::Recorded {
+                        replay: replay.map_err(|error| Error::Device(advice(error)))?,
+                        arena,
+                    };
                 }
             }
             match history {
@@ -158,12 +187,12 @@ impl Executable {
         }
     }
 
-    /// Puts every launch on `stream`, and calls `after` with the name of each.
+    /// Puts every launch on `stream`, and calls `after` with each.
     unsafe fn enqueue(
         &self,
         arena: u64,
         stream: Stream,
-        after: &mut dyn FnMut(&str) -> Result<(), Error>,
+        after: &mut dyn FnMut(&Launch) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let mut functions = self.functions.iter();
         for launch in &self.lowered.launches {
@@ -176,7 +205,21 @@ impl Executable {
                     let [x, y] = kernel.grid.map(|blocks| u32::try_from(blocks).unwrap_or(u32::MAX));
                     let (threads, parameters) = (THREADS as u32, parameters.as_mut_ptr());
                     // SAFETY: the kernel's one parameter is these words, which the driver copies.
-                    unsafe { call!(cuLaunchKernel(function, x, y, 1, threads, 1, 1, 0, stream, parameters, ptr::null_mut())) }
+                    unsafe {
+                        call!(cuLaunchKernel(
+                            function,
+                            x,
+                            y,
+                            1,
+                            threads,
+                            1,
+                            1,
+                            0,
+                            stream,
+                            parameters,
+                            ptr::null_mut()
+                        ))
+                    }
                 }
                 Work::Library { routine, operands, workspace } => {
                     let address = |offset: usize| arena + offset as u64;
@@ -185,7 +228,7 @@ impl Executable {
                 }
             };
             let named = |error| Error::Device(format!("{}: {error}", launch.name));
-            queued.and_then(|()| after(&launch.name)).map_err(named)?;
+            queued.and_then(|()| after(launch)).map_err(named)?;
         }
         Ok(())
     }

@@ -79,6 +79,18 @@ impl Layout {
         Address { offset: start.offset + view.offset * storage.bytes(), ..start }
     }
 
+    /// The size of the distinct elements of some views.
+    pub fn traffic<'a>(&self, views: impl IntoIterator<Item = &'a View>) -> f64 {
+        let mut views: Vec<_> = views.into_iter().collect();
+        views.sort_by_key(|view| (view.slot, view.offset));
+        views.dedup();
+        let bytes = |view: &View| {
+            let sizes = view.shape.iter().zip(&view.strides).filter(|(_, stride)| **stride > 0);
+            sizes.fold(self.storage(view).bytes() as f64, |bytes, (&size, _)| bytes * size as f64)
+        };
+        views.into_iter().map(bytes).sum()
+    }
+
     /// Memory that lasts until the step ends.
     pub fn scratch(&mut self, bytes: usize) -> Address {
         let offset = self.scratch_end;

@@ -26,6 +26,7 @@ mod routine;
 mod search;
 mod survey;
 
-pub use backend::{Cuda, LaunchTime};
+pub use backend::Cuda;
+pub use executable::LaunchTime;
 pub use options::{Avoid, CudaOptions};
 pub use survey::{Gpu, Library, Survey};

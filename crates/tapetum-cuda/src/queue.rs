@@ -68,7 +68,11 @@ impl Queue {
     }
 
     /// Notes the end of a plan or, without one, of an upload. `staging` is kept until then.
-    pub fn submit(&self, staging: Pinned, plan: Option<Arc<dyn Any + Send + Sync>>) -> Result<Arc<Receipt>, Error> {
+    pub fn submit(
+        &self,
+        staging: Pinned,
+        plan: Option<Arc<dyn Any + Send + Sync>>,
+    ) -> Result<Arc<Receipt>, Error> {
         let stream = if plan.is_some() { &self.context.compute } else { &self.context.transfer };
         let mut flights = lock(&self.flights);
         // Recorded under the lock, so that each list is in the order of its stream.
@@ -90,7 +94,12 @@ impl Queue {
             let staging = self.stage(piece)?;
             // SAFETY: both sides hold the piece, and the queue keeps `staging` until it has been copied.
             let receipt = unsafe {
-                call!(cuMemcpyHtoDAsync_v2(memory.address + start as u64, staging.start(), piece.len(), transfer.raw))?;
+                call!(cuMemcpyHtoDAsync_v2(
+                    memory.address + start as u64,
+                    staging.start(),
+                    piece.len(),
+                    transfer.raw
+                ))?;
                 let receipt = self.submit(staging, None)?;
                 call!(cuStreamWaitEvent(compute.raw, receipt.done.raw(), 0)).map(|()| receipt)?
             };
@@ -145,6 +154,8 @@ fn outcome(fault: u64) -> Result<(), Error> {
 /// A kernel's failure comes to light long after its launch.
 fn finished(status: CUresult) -> Result<(), Error> {
     status.failure().map_or(Ok(()), |failure| {
-        Err(Error::Device(format!("the GPU failed: {failure}; set TAPETUM_CUDA_AVOID=overlap to see in which step")))
+        Err(Error::Device(format!(
+            "the GPU failed: {failure}; set TAPETUM_CUDA_AVOID=overlap to see in which step"
+        )))
     })
 }

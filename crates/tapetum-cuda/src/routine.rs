@@ -33,6 +33,19 @@ pub enum Problem {
     Product(Product),
 }
 
+impl Problem {
+    /// The multiplications and additions that the plain algorithm needs.
+    pub fn flops(&self) -> f64 {
+        let sizes = match self {
+            Self::Convolution(Convolution { shapes: [_, weights, output], .. }) => {
+                [&weights[1..], output].concat()
+            }
+            Self::Product(product) => vec![product.batch, product.rows, product.depth, product.columns],
+        };
+        sizes.into_iter().fold(2.0, |flops, size| flops * size as f64)
+    }
+}
+
 /// Which of a convolution's three tensors is computed from the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unknown {
@@ -55,7 +68,9 @@ impl Convolution {
         let [first, second] = [&call.inputs.first()?.shape[..], &call.inputs.get(1)?.shape];
         let (unknown, shapes, window) = match call.operation {
             Operation::Convolution { window, .. } => (Unknown::Output, [first, second, shape], window),
-            Operation::TransposedConvolution { window, .. } => (Unknown::Image, [shape, second, first], window),
+            Operation::TransposedConvolution { window, .. } => {
+                (Unknown::Image, [shape, second, first], window)
+            }
             Operation::ConvolutionWeightGradient { window, .. } => {
                 (Unknown::Weights, [first, shape, second], window)
             }
@@ -121,8 +136,15 @@ mod tests {
 
     #[test]
     fn a_linear_layer_is_one_product_with_transposed_weights() {
-        let expected =
-            Product { batch: 1, rows: 14, depth: 5, columns: 3, transposed: true, leading: 5, batch_stride: 0 };
+        let expected = Product {
+            batch: 1,
+            rows: 14,
+            depth: 5,
+            columns: 3,
+            transposed: true,
+            leading: 5,
+            batch_stride: 0,
+        };
         assert_eq!(product(&[2, 7, 5], &[5, 3], &[1, 5]), Some(expected));
     }
 

@@ -76,9 +76,15 @@ fn with_wheels(folders: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
 
 fn usual_folders() -> Vec<PathBuf> {
     let named = [("CUDA_HOME", "lib64"), ("CUDA_PATH", "lib64"), ("CONDA_PREFIX", "lib")];
-    let named = named.into_iter().filter_map(|(variable, folder)| Some(PathBuf::from(env::var_os(variable)?).join(folder)));
-    let python = Command::new("python3").args(["-c", "import sys; print(*sys.path, sep='\\n')"]).stdin(Stdio::null()).output();
-    let packages = python.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
+    let named = named
+        .into_iter()
+        .filter_map(|(variable, folder)| Some(PathBuf::from(env::var_os(variable)?).join(folder)));
+    let python = Command::new("python3")
+        .args(["-c", "import sys; print(*sys.path, sep='\\n')"])
+        .stdin(Stdio::null())
+        .output();
+    let packages =
+        python.map(|output| String::from_utf8_lossy(&output.stdout).into_owned()).unwrap_or_default();
     // The wheels come first, since those of one environment fit each other.
     with_wheels(packages.lines().map(PathBuf::from).chain(named).chain(SYSTEM.map(PathBuf::from)))
 }

@@ -1,6 +1,6 @@
 //! The GPUs and libraries that this machine has, and what it lacks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cudarc::driver::sys::CUdevice_attribute::*;
@@ -66,6 +66,11 @@ impl Survey {
         })
     }
 
+    /// Whether the system has an NVIDIA driver running. Unlike a survey, this opens nothing and takes no time.
+    pub fn is_worthwhile() -> bool {
+        ["/dev/nvidiactl", "/usr/lib/wsl/lib/libcuda.so.1"].iter().any(|path| Path::new(path).exists())
+    }
+
     /// The GPU of this number, or why it cannot be used.
     pub fn usable(&self, index: usize) -> Result<&Gpu, Error> {
         let refuse = |reason: &str| Err(Error::Device(format!("cannot use cuda:{index}: {reason}")));
@@ -87,7 +92,9 @@ impl Survey {
         }
         let path = search.open(&["libcuda.so.1".into()]).map_err(|failure| {
             let reason = failure.unwrap_or_else(|| "libcuda.so.1 was not found".into());
-            Error::Device(format!("there is no NVIDIA driver ({reason}); if this machine has an NVIDIA GPU, install it"))
+            Error::Device(format!(
+                "there is no NVIDIA driver ({reason}); if this machine has an NVIDIA GPU, install it"
+            ))
         })?;
         // SAFETY: the driver is open, and each call writes one number.
         let driver = unsafe { out!(cuDriverGetVersion())? } as usize;
@@ -144,7 +151,10 @@ fn advice(lacks: &[String], major: usize) -> String {
         12 => "nvidia-cuda-nvrtc-cu12 nvidia-cudnn-cu12",
         _ => "'nvidia-cuda-nvrtc==13.*' nvidia-cudnn-cu13",
     };
-    format!("{}; run `pip install {wheels}`, or name the libraries' folders in TAPETUM_CUDA_PATH", lacks.join(", "))
+    format!(
+        "{}; run `pip install {wheels}`, or name the libraries' folders in TAPETUM_CUDA_PATH",
+        lacks.join(", ")
+    )
 }
 
 /// # Safety
@@ -158,7 +168,8 @@ unsafe fn gpus() -> Result<Vec<Gpu>, Error> {
         }
         let describe = |index| {
             let device = out!(cuDeviceGet(index))?;
-            let attribute = |attribute| receive(|value| call!(cuDeviceGetAttribute(value, attribute, device)));
+            let attribute =
+                |attribute| receive(|value| call!(cuDeviceGetAttribute(value, attribute, device)));
             let capability = [
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? as u32,
                 attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)? as u32,

@@ -16,6 +16,7 @@
 #![forbid(unsafe_code)]
 
 mod autograd;
+pub mod check;
 mod device;
 mod lazy;
 mod operations;
@@ -28,5 +29,7 @@ pub use device::Device;
 pub use lazy::Trace;
 pub use operations::{RandomState, RunningStatistics, set_seed};
 pub use tapetum_cpu::{CpuOptions, InstructionSet, Profile, ProfileRow};
+#[cfg(feature = "cuda")]
+pub use tapetum_cuda::{self as cuda, CudaOptions};
 pub use tapetum_graph::{self as graph, DataType, Error, Precision, Window};
 pub use tensor::Tensor;

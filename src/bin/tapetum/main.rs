@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{Bench, Check, Demo, Evaluate, Models, Predict, Train};
+use commands::{Bench, Check, Demo, Devices, Evaluate, Models, Predict, Train};
 use tapetum::Error;
 use tapetum::progress::note;
 
@@ -35,6 +35,8 @@ enum Command {
     Models(Models),
     /// Time a step of training or prediction, with random weights
     Bench(Bench),
+    /// List the processor and the GPUs, or check that they compute correctly
+    Devices(Devices),
 }
 
 fn main() -> ExitCode {
@@ -46,6 +48,7 @@ fn main() -> ExitCode {
         Command::Evaluate(command) => command.run(),
         Command::Models(command) => command.run(),
         Command::Bench(command) => command.run(),
+        Command::Devices(command) => command.run(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,5 +1,6 @@
 //! The real binary, in a scratch folder, with no network.
 
+mod devices;
 mod honesty;
 #[cfg(target_os = "linux")]
 mod limits;

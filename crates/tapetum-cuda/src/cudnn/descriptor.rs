@@ -60,7 +60,9 @@ impl Descriptor {
                 Value::Choice(enumeration, member) => descriptor.set(*name, *enumeration, &[*member]),
                 Value::Handle(handle) => descriptor.set(*name, Type::CUDNN_TYPE_HANDLE, &[*handle]),
                 Value::Addresses(addresses) => descriptor.set(*name, Type::CUDNN_TYPE_VOID_PTR, addresses),
-                Value::Descriptor(other) => descriptor.set(*name, Type::CUDNN_TYPE_BACKEND_DESCRIPTOR, &[other.raw()]),
+                Value::Descriptor(other) => {
+                    descriptor.set(*name, Type::CUDNN_TYPE_BACKEND_DESCRIPTOR, &[other.raw()])
+                }
             }?;
         }
         // SAFETY: the descriptors that it refers to are borrowed, and so alive.
@@ -78,9 +80,18 @@ impl Descriptor {
 
     fn set<T>(&self, name: Name, element: Type, values: &[T]) -> Result<(), Error> {
         // SAFETY: `new` pairs each type with elements of its size, and cuDNN copies them.
-        let status =
-            unsafe { sys::cudnnBackendSetAttribute(self.raw(), name, element, values.len() as i64, values.as_ptr().cast()) };
-        status.failure().map_or(Ok(()), |failure| Err(Error::Device(format!("setting {name:?} failed: {failure}"))))
+        let status = unsafe {
+            sys::cudnnBackendSetAttribute(
+                self.raw(),
+                name,
+                element,
+                values.len() as i64,
+                values.as_ptr().cast(),
+            )
+        };
+        status
+            .failure()
+            .map_or(Ok(()), |failure| Err(Error::Device(format!("setting {name:?} failed: {failure}"))))
     }
 
     /// Fills the start of `values`, and returns how many elements there are.

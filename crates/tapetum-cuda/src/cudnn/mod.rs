@@ -48,22 +48,33 @@ impl Cudnn {
     /// cuDNN has been opened, and the context is current.
     pub unsafe fn new(context: Arc<Context>) -> Result<Arc<Self>, Error> {
         // SAFETY: the handle is new.
-        Ok(Arc::new(Self { handle: unsafe { Handle::new(out!(cudnnCreate())?, sys::cudnnDestroy) }, context }))
+        Ok(Arc::new(Self {
+            handle: unsafe { Handle::new(out!(cudnnCreate())?, sys::cudnnDestroy) },
+            context,
+        }))
     }
 
     /// The kernel for a convolution whose three tensors are held as `storage`, if cuDNN has a fit one.
-    pub fn choose(self: &Arc<Self>, convolution: &Convolution, storage: Storage) -> Result<Option<Arc<dyn Routine>>, Error> {
+    pub fn choose(
+        self: &Arc<Self>,
+        convolution: &Convolution,
+        storage: Storage,
+    ) -> Result<Option<Arc<dyn Routine>>, Error> {
         let Some(parts) = operation::describe(convolution, storage)? else { return Ok(None) };
         let handle = || Value::Handle(self.handle.raw);
-        let attributes =
-            [(CUDNN_ATTR_OPERATIONGRAPH_OPS, Value::Descriptor(&parts[4])), (CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle())];
+        let attributes = [
+            (CUDNN_ATTR_OPERATIONGRAPH_OPS, Value::Descriptor(&parts[4])),
+            (CUDNN_ATTR_OPERATIONGRAPH_HANDLE, handle()),
+        ];
         let Some(graph) = Descriptor::new(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, &attributes)? else {
             return Ok(None);
         };
         let graph = Arc::new((graph, parts));
         let mut failure = None;
         // Kernels that cuDNN has to compile come last, since each takes a second or so.
-        for (mode, compiled) in [(CUDNN_HEUR_MODE_A, false), (CUDNN_HEUR_MODE_FALLBACK, false), (CUDNN_HEUR_MODE_A, true)] {
+        for (mode, compiled) in
+            [(CUDNN_HEUR_MODE_A, false), (CUDNN_HEUR_MODE_FALLBACK, false), (CUDNN_HEUR_MODE_A, true)]
+        {
             let Some((heuristics, configurations)) = rank(&graph.0, mode)? else { continue };
             for configuration in configurations {
                 if !is_fit(&configuration, storage, compiled)? {
@@ -104,19 +115,26 @@ impl Drop for Cudnn {
 }
 
 /// The heuristics of a mode, and their configurations of engines, the best first.
-fn rank(graph: &Descriptor, mode: cudnnBackendHeurMode_t) -> Result<Option<(Descriptor, Vec<Descriptor>)>, Error> {
+fn rank(
+    graph: &Descriptor,
+    mode: cudnnBackendHeurMode_t,
+) -> Result<Option<(Descriptor, Vec<Descriptor>)>, Error> {
     let attributes = [
         (CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, Value::Descriptor(graph)),
         (CUDNN_ATTR_ENGINEHEUR_MODE, Value::Choice(CUDNN_TYPE_HEUR_MODE, mode as u32)),
     ];
-    let Some(heuristics) = Descriptor::new(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, &attributes)? else { return Ok(None) };
+    let Some(heuristics) = Descriptor::new(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR, &attributes)? else {
+        return Ok(None);
+    };
     let count = heuristics.count(CUDNN_ATTR_ENGINEHEUR_RESULTS)?;
-    let configurations = heuristics.descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)?;
+    let configurations =
+        heuristics.descriptors(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count)?;
     Ok(Some((heuristics, configurations)))
 }
 
 fn is_fit(configuration: &Descriptor, storage: Storage, compiled: bool) -> Result<bool, Error> {
-    let engines = configuration.descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)?;
+    let engines =
+        configuration.descriptors(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)?;
     let [engine] = &engines[..] else { return Ok(false) };
     let behaviour = engine.choices(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE)?;
     let numerics = engine.choices(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)?;

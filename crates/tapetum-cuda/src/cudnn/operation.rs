@@ -39,7 +39,10 @@ pub fn describe(convolution: &Convolution, storage: Storage) -> Result<Option<[D
         CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
         &[
             (CUDNN_ATTR_CONVOLUTION_COMP_TYPE, data_type(Storage::F32)),
-            (CUDNN_ATTR_CONVOLUTION_CONV_MODE, Value::Choice(CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION as u32)),
+            (
+                CUDNN_ATTR_CONVOLUTION_CONV_MODE,
+                Value::Choice(CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION as u32),
+            ),
             (CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, Value::Integers(&[2])),
             (CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Value::Integers(&window.padding)),
             (CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Value::Integers(&window.padding)),
@@ -47,7 +50,8 @@ pub fn describe(convolution: &Convolution, storage: Storage) -> Result<Option<[D
             (CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, Value::Integers(&window.stride)),
         ],
     )?;
-    let (Some(image), Some(weights), Some(output), Some(window)) = (tensor(0)?, tensor(1)?, tensor(2)?, window)
+    let (Some(image), Some(weights), Some(output), Some(window)) =
+        (tensor(0)?, tensor(1)?, tensor(2)?, window)
     else {
         return Ok(None);
     };
@@ -102,7 +106,7 @@ mod tests {
 
     #[test]
     #[ignore = "needs cuDNN, but no GPU; scripts/check_cuda.sh runs it"]
-    fn cudnn_accepts_our_descriptors_and_refuses_wrong_ones() {
+    fn nvidias_cudnn_accepts_our_descriptors_and_refuses_wrong_ones() {
         Search::new().open(&["libcudnn.so.9".into()]).expect("cuDNN is installed");
         let uneven = Window { kernel: [2, 5], stride: [3, 1], padding: [1, 2], dilation: [1, 2] };
         let windows = [Window::new(7).stride(2).padding(3), Window::new(1).stride(2), Window::new(3), uneven];

@@ -58,7 +58,8 @@ fn writes(instruction: &Instruction) -> bool {
 }
 
 impl Program<'_> {
-    fn views(&self) -> impl Iterator<Item = &View> {
+    /// What it loads and stores.
+    pub fn views(&self) -> impl Iterator<Item = &View> {
         self.instructions.iter().filter_map(|instruction| match instruction {
             Instruction::Load(view) | Instruction::Store { view, .. } => Some(view),
             _ => None,
@@ -120,11 +121,14 @@ impl Program<'_> {
                     define(writer.constant(&format!("scalar(arguments.table, {entry})")))
                 }
                 Instruction::Apply { operation, operands } => {
-                    let operands: Vec<_> = operands.iter().map(|value| format!("value{value}[lane]")).collect();
+                    let operands: Vec<_> =
+                        operands.iter().map(|value| format!("value{value}[lane]")).collect();
                     let result = arithmetic(operation, &operands);
                     format!("Values value{number};\nEACH_LANE value{number}[lane] = {result};")
                 }
-                Instruction::Store { value, view } => format!("store(value{value}, {});", place(view, writer)),
+                Instruction::Store { value, view } => {
+                    format!("store(value{value}, {});", place(view, writer))
+                }
                 Instruction::Reduce { value, .. } => {
                     let state = states.next().expect("endless");
                     format!("EACH_LANE state{state}[lane].add(value{value}[lane], seen);")

@@ -57,7 +57,10 @@ impl Share {
         let (mut start, mut end) = (String::new(), String::new());
         for (number, (reduction, address)) in states.iter().enumerate() {
             let (state, target) = (format!("state{number}"), writer.pointer(*address, "Byte"));
-            let _ = writeln!(start, "{reduction:?} {state}[LANES];\nEACH_LANE {state}[lane] = {reduction:?}::empty();");
+            let _ = writeln!(
+                start,
+                "{reduction:?} {state}[LANES];\nEACH_LANE {state}[lane] = {reduction:?}::empty();"
+            );
             let _ = writeln!(end, "team.conclude({state}, {kept}, {target});");
         }
         let along = self.along;

@@ -17,7 +17,9 @@ pub fn lanes(call: &Call, most_lanes: usize) -> usize {
     match call.operation {
         Operation::MaxPool(_) | Operation::MaxPoolGradient(_) => {
             let starts = call.inputs.iter().map(|view| view.offset);
-            starts.fold(widest_vector(call.inputs[0].shape[1], most_lanes), |most, start| widest_vector(start, most))
+            starts.fold(widest_vector(call.inputs[0].shape[1], most_lanes), |most, start| {
+                widest_vector(start, most)
+            })
         }
         _ => 1,
     }
@@ -40,7 +42,8 @@ pub fn expression(call: &Call, shape: &[usize], position: &str, writer: &mut Wri
         Operation::MatrixProduct => {
             let (sizes, strides) = (&first.shape[first.shape.len() - 2..], &last.strides);
             let batch_stride = if strides.len() == 3 { strides[0] } else { 0 };
-            let terms = [sizes, &[shape[shape.len() - 1], batch_stride], &strides[strides.len() - 2..]].concat();
+            let terms =
+                [sizes, &[shape[shape.len() - 1], batch_stride], &strides[strides.len() - 2..]].concat();
             format!(", {}", writer.indices(&terms))
         }
         operation => {
@@ -48,7 +51,8 @@ pub fn expression(call: &Call, shape: &[usize], position: &str, writer: &mut Wri
                 unreachable!("{operation:?} is not a source")
             };
             let shapes = convolution.shapes.map(|shape| images(&shape, writer)).join(", ");
-            let terms = |terms: [usize; 4]| terms.map(|term| format!("(int){}", writer.word(term))).join(", ");
+            let terms =
+                |terms: [usize; 4]| terms.map(|term| format!("(int){}", writer.word(term))).join(", ");
             format!(", Convolution{{{shapes}, {}}}", window(&convolution.window, terms))
         }
     };

@@ -4,6 +4,7 @@
 //! inputs are copied there if need be, which rounding the weights to `bf16` does anyway, and a generated
 //! kernel then runs the step's program on its result.
 
+use std::mem;
 use std::sync::Arc;
 
 use tapetum_graph::plan::{Call, Instruction, Plan, Step, View};
@@ -24,13 +25,20 @@ pub type Chooser<'a> = dyn FnMut(&Request) -> Result<Option<Arc<dyn Routine>>, E
 pub enum Work {
     Kernel(Kernel),
     /// The numbers are offsets into the arena.
-    Library { routine: Arc<dyn Routine>, operands: [usize; 3], workspace: usize },
+    Library {
+        routine: Arc<dyn Routine>,
+        operands: [usize; 3],
+        workspace: usize,
+    },
 }
 
 pub struct Launch {
     /// What it does, for messages and profiles.
     pub name: String,
     pub work: Work,
+    pub flops: f64,
+    /// The size of what it reads and writes.
+    pub bytes: f64,
 }
 
 pub struct Lowered {
@@ -40,7 +48,12 @@ pub struct Lowered {
     pub checks_indices: bool,
 }
 
-pub fn lower(plan: &Plan, scalars: usize, precision: Precision, choose: &mut Chooser) -> Result<Lowered, Error> {
+pub fn lower(
+    plan: &Plan,
+    scalars: usize,
+    precision: Precision,
+    choose: &mut Chooser,
+) -> Result<Lowered, Error> {
     let lowered = Lowered { layout: Layout::new(plan, scalars), launches: Vec::new(), checks_indices: false };
     let mut lowering = Lowering { lowered, plan, precision, choose, weights: Vec::new() };
     for step in &plan.steps {
@@ -66,14 +79,20 @@ impl Lowering<'_, '_> {
                 self.program(Program { shape, source: source.as_ref(), reduced, instructions: program })
             }
             Step::Whole { call, output } => {
-                let indexes = matches!(call.operation, Operation::Gather { .. } | Operation::ScatterAdd { .. });
+                let indexes =
+                    matches!(call.operation, Operation::Gather { .. } | Operation::ScatterAdd { .. });
                 self.lowered.checks_indices |= indexes;
                 if let Operation::ScatterAdd { axis, .. } = call.operation {
                     let kernels = kernel::scatter_add(call, axis, output, &self.lowered.layout);
-                    self.push(format!("scatter add {:?}", output.shape), kernels);
+                    self.push(
+                        format!("scatter add {:?}", output.shape),
+                        call.inputs.iter().chain([output]),
+                        kernels,
+                    );
                     return Ok(());
                 }
-                let instructions = &[Instruction::Source, Instruction::Store { value: 0, view: output.clone() }];
+                let instructions =
+                    &[Instruction::Source, Instruction::Store { value: 0, view: output.clone() }];
                 self.program(Program { shape: &output.shape, source: Some(call), reduced: &[], instructions })
             }
         }
@@ -99,11 +118,24 @@ impl Lowering<'_, '_> {
             (None, all) => format!("reduction of {}", all.len()),
         };
         let kernels = kernel::fused(program, &mut self.lowered.layout);
-        self.push(format!("{kind} {:?}", program.shape), kernels);
+        let views = program.views().chain(program.source.iter().flat_map(|call| &call.inputs));
+        self.push(format!("{kind} {:?}", program.shape), views, kernels);
     }
 
-    fn push(&mut self, name: String, kernels: impl IntoIterator<Item = Kernel>) {
-        let launch = |kernel| Launch { name: name.clone(), work: Work::Kernel(kernel) };
+    /// Adds the kernels of one step. The first is charged with all its traffic.
+    fn push<'v>(
+        &mut self,
+        name: String,
+        views: impl Iterator<Item = &'v View>,
+        kernels: impl IntoIterator<Item = Kernel>,
+    ) {
+        let mut bytes = self.lowered.layout.traffic(views);
+        let launch = |kernel| Launch {
+            name: name.clone(),
+            work: Work::Kernel(kernel),
+            flops: 0.0,
+            bytes: mem::take(&mut bytes),
+        };
         self.lowered.launches.extend(kernels.into_iter().map(launch));
     }
 
@@ -115,20 +147,25 @@ impl Lowering<'_, '_> {
         };
         if let Some(convolution) = Convolution::of(call, program.shape) {
             // cuDNN's result has its inputs' type, so what gives one vector an item stays in `f32`.
-            let [.., height, width] = convolution.shapes[if convolution.unknown == Unknown::Image { 0 } else { 2 }];
+            let [.., height, width] =
+                convolution.shapes[if convolution.unknown == Unknown::Image { 0 } else { 2 }];
             let inputs = storage(height * width > 1);
             return Some(Request { problem: Problem::Convolution(convolution), inputs, result: inputs });
         }
-        let (Operation::MatrixProduct, [left, right]) = (&call.operation, &call.inputs[..]) else { return None };
+        let (Operation::MatrixProduct, [left, right]) = (&call.operation, &call.inputs[..]) else {
+            return None;
+        };
         let stores = program.instructions.iter().filter_map(|instruction| match instruction {
             Instruction::Store { view, .. } => Some(layout.storage(view)),
             _ => None,
         });
         let stores: Vec<_> = stores.collect();
         let result = storage(stores.contains(&Storage::Bf16) && !stores.contains(&Storage::F32));
-        let work = left.shape.iter().product::<usize>().saturating_mul(program.shape[program.shape.len() - 1]);
-        let inputs =
-            storage(result == Storage::Bf16 || layout.storage(left) == Storage::Bf16 || work >= LARGE_PRODUCT);
+        let work =
+            left.shape.iter().product::<usize>().saturating_mul(program.shape[program.shape.len() - 1]);
+        let inputs = storage(
+            result == Storage::Bf16 || layout.storage(left) == Storage::Bf16 || work >= LARGE_PRODUCT,
+        );
         let in_place = Product::of(&left.shape, right).filter(|_| self.is_usable(right, inputs));
         let copied = || Product::of(&left.shape, &View { strides: copy_strides(right), ..right.clone() });
         Some(Request { problem: Problem::Product(in_place.or_else(copied)?), inputs, result })
@@ -137,20 +174,27 @@ impl Lowering<'_, '_> {
     /// Whether a library can work on a view where it lies.
     fn is_usable(&self, view: &View, storage: Storage) -> bool {
         let address = self.lowered.layout.address(view);
-        self.lowered.layout.storage(view) == storage && address.is_fixed() && address.offset.is_multiple_of(ALIGNMENT)
+        self.lowered.layout.storage(view) == storage
+            && address.is_fixed()
+            && address.offset.is_multiple_of(ALIGNMENT)
     }
 
     /// A copy of a view in scratch memory, with `strides`.
     fn copy(&mut self, view: &View, strides: &[usize], storage: Storage) -> View {
         let copy = View { strides: strides.into(), ..self.lowered.layout.temporary(&view.shape, storage) };
-        let instructions = &[Instruction::Load(view.clone()), Instruction::Store { value: 0, view: copy.clone() }];
+        let instructions =
+            &[Instruction::Load(view.clone()), Instruction::Store { value: 0, view: copy.clone() }];
         self.generate(Program { shape: &view.shape, source: None, reduced: &[], instructions });
         copy
     }
 
     /// A dense view where a library can read it.
     fn stage(&mut self, view: &View, storage: Storage) -> View {
-        if self.is_usable(view, storage) { view.clone() } else { self.copy(view, &dense_strides(&view.shape), storage) }
+        if self.is_usable(view, storage) {
+            view.clone()
+        } else {
+            self.copy(view, &dense_strides(&view.shape), storage)
+        }
     }
 
     /// Stages the second input, before anything else of the step takes scratch memory.
@@ -158,13 +202,15 @@ impl Lowering<'_, '_> {
         let (view, storage) = (&call.inputs[1], request.inputs);
         match &request.problem {
             Problem::Product(_) => {
-                let in_place = self.is_usable(view, storage) && Product::of(&call.inputs[0].shape, view).is_some();
+                let in_place =
+                    self.is_usable(view, storage) && Product::of(&call.inputs[0].shape, view).is_some();
                 if in_place { view.clone() } else { self.copy(view, &copy_strides(view), storage) }
             }
             Problem::Convolution(Convolution { unknown: Unknown::Weights, .. }) => self.stage(view, storage),
             Problem::Convolution(_) => {
                 let layout = &self.lowered.layout;
-                let known = self.weights.iter().find(|(own, copy)| own == view && layout.storage(copy) == storage);
+                let known =
+                    self.weights.iter().find(|(own, copy)| own == view && layout.storage(copy) == storage);
                 known.map(|(_, copy)| copy.clone()).unwrap_or_else(|| {
                     let copy = self.stage(view, storage);
                     self.lowered.layout.keep_scratch();
@@ -191,20 +237,35 @@ impl Lowering<'_, '_> {
         let operands = [&first, &second, &result].map(|view| layout.address(view).offset);
         let workspace = layout.scratch(routine.workspace_bytes()).offset;
         let name = format!("{} {:?} by {:?}", call.operation.name(), first.shape, second.shape);
-        self.lowered.launches.push(Launch { name, work: Work::Library { routine, operands, workspace } });
+        let (flops, bytes) = (request.problem.flops(), layout.traffic([&first, &second, &result]));
+        self.lowered.launches.push(Launch {
+            name,
+            work: Work::Library { routine, operands, workspace },
+            flops,
+            bytes,
+        });
         self.generate(Program { source: None, instructions: &instructions, ..program });
     }
 
     /// Where the program stores the source as it is, if a library can write there. That store is then dropped.
-    fn take_store(&mut self, program: &mut [Instruction], source: Option<usize>, storage: Storage) -> Option<View> {
-        let (position, view) = program.iter().enumerate().find_map(|(position, instruction)| match instruction {
-            Instruction::Store { value, view } if Some(*value) == source && view.is_dense() => {
-                Some((position, view.clone()))
-            }
-            _ => None,
-        })?;
+    fn take_store(
+        &mut self,
+        program: &mut [Instruction],
+        source: Option<usize>,
+        storage: Storage,
+    ) -> Option<View> {
+        let (position, view) =
+            program.iter().enumerate().find_map(|(position, instruction)| match instruction {
+                Instruction::Store { value, view } if Some(*value) == source && view.is_dense() => {
+                    Some((position, view.clone()))
+                }
+                _ => None,
+            })?;
         // Widening a weight gradient would add no digit, and programs read either storage.
-        if storage == Storage::Bf16 && self.is_usable(&view, Storage::F32) && self.only_programs_read(view.slot) {
+        if storage == Storage::Bf16
+            && self.is_usable(&view, Storage::F32)
+            && self.only_programs_read(view.slot)
+        {
             self.lowered.layout.slots[view.slot].storage = storage;
         }
         self.is_usable(&view, storage).then(|| {

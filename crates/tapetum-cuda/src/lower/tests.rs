@@ -75,9 +75,15 @@ fn a_library_works_on_aligned_parts_of_the_arena_that_do_not_overlap() {
         assert_eq!(calls.clone().count(), 3);
         for ((operands, workspace), request) in calls.zip(requests) {
             let Problem::Convolution(convolution) = request.problem else { panic!("{request:?}") };
-            let bytes = |operand: usize| convolution.shapes[operand].iter().product::<usize>() * request.inputs.bytes();
+            let bytes = |operand: usize| {
+                convolution.shapes[operand].iter().product::<usize>() * request.inputs.bytes()
+            };
             let mut parts: Vec<_> = operands.into_iter().zip(convolution.operands().map(bytes)).collect();
-            parts.extend([(0, 8 * lowered.layout.scalar_entry(0)), (workspace, WORKSPACE), (lowered.layout.bytes, 0)]);
+            parts.extend([
+                (0, 8 * lowered.layout.scalar_entry(0)),
+                (workspace, WORKSPACE),
+                (lowered.layout.bytes, 0),
+            ]);
             parts.sort_unstable();
             assert!(parts.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0), "{parts:?}");
             assert!(parts.iter().all(|part| part.0 % ALIGNMENT == 0) && parts[5].0 == lowered.layout.bytes);
@@ -95,7 +101,11 @@ fn without_a_library_the_kernels_are_generated() {
 fn other_sizes_need_no_other_kernels() {
     let texts = |graph: Graph| -> Vec<_> {
         let launches = lowered(&graph, Precision::Mixed, true).0.launches.into_iter();
-        launches.filter_map(|launch| if let Work::Kernel(kernel) = launch.work { Some(kernel.text) } else { None }).collect()
+        launches
+            .filter_map(
+                |launch| if let Work::Kernel(kernel) = launch.work { Some(kernel.text) } else { None },
+            )
+            .collect()
     };
     assert_eq!(texts(layer(64, 64)), texts(layer(13, 256)));
 }

@@ -5,8 +5,6 @@ use tapetum_tensor::{
     no_grad,
 };
 
-use crate::harness::Dice;
-
 fn profile(body: impl FnOnce()) -> Profile {
     Device::cpu(CpuOptions::default()).unwrap().profile(body).1
 }
@@ -16,8 +14,7 @@ fn calls(profile: &Profile, name: &str) -> usize {
 }
 
 fn image_and_weights() -> (Tensor, Tensor) {
-    let mut dice = Dice::new(1);
-    (dice.array(&[2, 4, 8, 8]).tensor(), dice.array(&[4, 4, 3, 3]).tensor().requires_gradient())
+    (Tensor::rand(&[2, 4, 8, 8]), Tensor::rand(&[4, 4, 3, 3]).requires_gradient())
 }
 
 #[test]

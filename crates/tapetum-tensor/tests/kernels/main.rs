@@ -1,8 +1,7 @@
-//! Every kernel, on every instruction set that this processor has, against the reference interpreter.
+//! Every kernel, on every instruction set that this processor has, against the reference interpreter. The cases
+//! are in `src/check`, since `tapetum devices --check` runs them too.
 
-mod convolutions;
-mod elementwise;
-mod harness;
 mod laziness;
-mod numerics;
-mod programs;
+#[cfg(feature = "cuda")]
+mod nvidia;
+mod processor;

@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod demo;
+mod devices;
 mod evaluate;
 mod models;
 mod predict;
@@ -11,6 +12,7 @@ mod train;
 pub use bench::Bench;
 pub use check::Check;
 pub use demo::Demo;
+pub use devices::Devices;
 pub use evaluate::Evaluate;
 pub use models::Models;
 pub use predict::Predict;

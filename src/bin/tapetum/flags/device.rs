@@ -1,8 +1,12 @@
 //! Where and how to compute.
 
+use std::str::FromStr;
+use std::sync::Mutex;
+
 use clap::{Args, ValueEnum};
-use tapetum::progress::note;
-use tapetum::{CpuOptions, Device, Precision, Result};
+use tapetum::cuda::Survey;
+use tapetum::progress::{Bar, note};
+use tapetum::{CpuOptions, CudaOptions, Device, Precision, Result};
 
 use super::values;
 
@@ -10,8 +14,8 @@ use super::values;
 #[command(next_help_heading = "Device")]
 pub struct DeviceFlags {
     /// Where to compute
-    #[arg(long, default_value = "auto")]
-    device: Kind,
+    #[arg(long, value_name = DeviceName::FORMS, default_value = "auto")]
+    device: DeviceName,
     /// How exactly to compute
     #[arg(long, default_value = "auto")]
     precision: Exactness,
@@ -20,10 +24,51 @@ pub struct DeviceFlags {
     threads: Option<usize>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Kind {
+#[derive(Clone, Copy, PartialEq)]
+pub enum DeviceName {
     Auto,
     Cpu,
+    Cuda(usize),
+}
+
+impl DeviceName {
+    pub const FORMS: &str = "auto|cpu|cuda[:N]";
+
+    /// Starts the device. A GPU has not been checked yet.
+    pub fn start(self, precision: Precision, threads: Option<usize>) -> Result<Device> {
+        Ok(match self {
+            Self::Auto | Self::Cpu => {
+                Device::cpu(CpuOptions { threads, precision, ..CpuOptions::default() })?
+            }
+            Self::Cuda(index) => {
+                Device::unchecked_cuda(CudaOptions { index, precision, ..CudaOptions::default() }, threads)?
+            }
+        })
+    }
+}
+
+impl FromStr for DeviceName {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            _ => (text.strip_prefix("cuda:").and_then(|index| index.parse().ok()).map(Self::Cuda))
+                .ok_or("give auto, cpu, cuda, or a GPU's number as in cuda:1"),
+        }
+    }
+}
+
+/// Shows how far a check of devices has come.
+pub fn check_progress() -> impl Fn(usize, usize) + Sync {
+    let bar = Mutex::new(None);
+    move |done, total| {
+        let mut bar = bar.lock().expect("showing progress does not panic");
+        let begin = || Bar::new("Checking the device", "groups", Some(total as u64));
+        bar.get_or_insert_with(begin).reach(done as u64);
+    }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -33,17 +78,18 @@ enum Exactness {
 }
 
 impl DeviceFlags {
-    /// Starts the device, and makes it the default.
+    /// Starts the device, checks it if it is a GPU, and makes it the default.
     pub fn start(&self) -> Result<Device> {
         let precision = match self.precision {
             Exactness::Auto => Precision::Mixed,
             Exactness::F32 => Precision::F32,
         };
-        let device = match self.device {
-            Kind::Auto | Kind::Cpu => {
-                Device::cpu(CpuOptions { threads: self.threads, precision, ..CpuOptions::default() })?
-            }
-        };
+        let device = self.device.start(precision, self.threads)?.checked(check_progress())?;
+        if self.device == DeviceName::Auto && Survey::is_worthwhile() {
+            note(format_args!(
+                "Computing on {device}. The GPU back end is unproven, so it takes `--device cuda`."
+            ));
+        }
         device.set_default();
         Ok(device)
     }

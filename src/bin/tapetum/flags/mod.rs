@@ -7,5 +7,5 @@ mod run;
 pub mod values;
 
 pub use data::{SourceFlags, TrainingDataFlags};
-pub use device::{DeviceFlags, ProfileFlag};
+pub use device::{DeviceFlags, DeviceName, ProfileFlag, check_progress};
 pub use run::RunFlags;

@@ -10,13 +10,16 @@ use tapetum_graph::{Backend, Error, Precision};
 
 use crate::scoped;
 
+#[cfg(feature = "cuda")]
+mod gpu;
+
 static DEFAULT: RwLock<Option<Device>> = RwLock::new(None);
 
 thread_local! {
     static SCOPED: RefCell<Option<Device>> = const { RefCell::new(None) };
 }
 
-/// A cheap handle to a processor with its threads, precision and cached plans.
+/// A cheap handle to a processor or a GPU, with its threads, precision and cached plans.
 ///
 /// Operations are recorded for the [current](Self::current) device, and values follow them there,
 /// so model code never names one.
@@ -35,6 +38,9 @@ pub struct Device(Kind);
 #[derive(Clone)]
 enum Kind {
     Cpu(Arc<Cpu>),
+    /// With the processor's threads, which load its batches.
+    #[cfg(feature = "cuda")]
+    Cuda(Arc<tapetum_cuda::Cuda>, Arc<Cpu>),
     Reference,
 }
 
@@ -77,7 +83,7 @@ impl Device {
         self.backend().precision()
     }
 
-    /// The number of threads that it computes on.
+    /// The number of threads that it computes on or, for a GPU, that load its batches.
     pub fn threads(&self) -> usize {
         self.as_cpu().map_or(1, Cpu::threads)
     }
@@ -93,14 +99,21 @@ impl Device {
 
     /// Times every operation that the device runs during `body`.
     pub fn profile<R>(&self, body: impl FnOnce() -> R) -> (R, Profile) {
+        #[cfg(feature = "cuda")]
+        if let Kind::Cuda(cuda, _) = &self.0 {
+            return gpu::profile(cuda, || self.scope(body));
+        }
         self.as_cpu().map(Cpu::start_profile);
         let result = self.scope(body);
         (result, self.as_cpu().map(Cpu::finish_profile).unwrap_or_default())
     }
 
+    /// Its threads, which are those of no other device.
     fn as_cpu(&self) -> Option<&Cpu> {
         match &self.0 {
             Kind::Cpu(cpu) => Some(cpu),
+            #[cfg(feature = "cuda")]
+            Kind::Cuda(_, cpu) => Some(cpu),
             Kind::Reference => None,
         }
     }
@@ -108,6 +121,8 @@ impl Device {
     pub(crate) fn backend(&self) -> &dyn Backend {
         match &self.0 {
             Kind::Cpu(cpu) => &**cpu,
+            #[cfg(feature = "cuda")]
+            Kind::Cuda(cuda, _) => &**cuda,
             Kind::Reference => &Reference,
         }
     }

@@ -1,8 +1,15 @@
 //! Functions, reductions and views, at sizes around a vector and a block.
 
-use tapetum_tensor::{DataType, RunningStatistics, Tensor};
+use super::harness::{Dice, Group, Trial, groups, narrow};
+use crate::{DataType, RunningStatistics, Tensor};
 
-use crate::harness::{Dice, check, narrow};
+pub const GROUPS: &[Group] = groups![
+    functions_of_one_tensor,
+    functions_of_two_broadcast_tensors,
+    reductions_over_every_set_of_axes,
+    operations_along_each_axis,
+    batch_norm_with_its_statistics
+];
 
 const SHAPES: [&[usize]; 12] = [
     &[],
@@ -22,8 +29,7 @@ const SHAPES: [&[usize]; 12] = [
 type Unary = fn(&Tensor) -> Tensor;
 type Binary = fn(&Tensor, &Tensor) -> Tensor;
 
-#[test]
-fn functions_of_one_tensor() {
+fn functions_of_one_tensor(trial: &Trial) {
     let functions: [Unary; 19] = [
         |x| -x,
         Tensor::abs,
@@ -48,15 +54,14 @@ fn functions_of_one_tensor() {
     let mut dice = Dice::new(1);
     for (number, function) in functions.iter().enumerate() {
         for shape in SHAPES {
-            check(&format!("function {number} of {shape:?}"), &[dice.array(shape)], |inputs| {
+            trial.compare(&format!("function {number} of {shape:?}"), &[dice.array(shape)], |inputs| {
                 function(&inputs[0])
             });
         }
     }
 }
 
-#[test]
-fn functions_of_two_broadcast_tensors() {
+fn functions_of_two_broadcast_tensors(trial: &Trial) {
     let functions: [Binary; 12] = [
         |x, y| x + y,
         |x, y| x - y,
@@ -82,15 +87,14 @@ fn functions_of_two_broadcast_tensors() {
             };
             let (left, right): (Vec<_>, Vec<_>) = (part(), part());
             let inputs = [dice.array(&left), dice.array(&right)];
-            check(&format!("function {number} of {left:?} and {right:?}"), &inputs, |inputs| {
+            trial.compare(&format!("function {number} of {left:?} and {right:?}"), &inputs, |inputs| {
                 function(&inputs[0], &inputs[1])
             });
         }
     }
 }
 
-#[test]
-fn reductions_over_every_set_of_axes() {
+fn reductions_over_every_set_of_axes(trial: &Trial) {
     let reductions: [fn(&Tensor, &[isize]) -> Tensor; 5] =
         [Tensor::sum_axes, Tensor::mean_keep, Tensor::max_axes, Tensor::min_keep, Tensor::variance_axes];
     let mut dice = Dice::new(3);
@@ -99,14 +103,13 @@ fn reductions_over_every_set_of_axes() {
             let axes: Vec<_> = (0..shape.len() as isize).filter(|axis| set >> axis & 1 == 1).collect();
             for (number, reduce) in reductions.iter().enumerate() {
                 let case = format!("reduction {number} of {shape:?} over {axes:?}");
-                check(&case, &[dice.array(shape)], |inputs| reduce(&inputs[0], &axes));
+                trial.compare(&case, &[dice.array(shape)], |inputs| reduce(&inputs[0], &axes));
             }
         }
     }
 }
 
-#[test]
-fn operations_along_each_axis() {
+fn operations_along_each_axis(trial: &Trial) {
     let operations: [fn(&Tensor, isize) -> Tensor; 10] = [
         Tensor::softmax,
         Tensor::log_softmax,
@@ -124,18 +127,17 @@ fn operations_along_each_axis() {
         for axis in 0..shape.len() as isize {
             for (number, operation) in operations.iter().enumerate() {
                 let case = format!("operation {number} of {shape:?} along {axis}");
-                check(&case, &[dice.array(shape)], |inputs| operation(&inputs[0], axis));
+                trial.compare(&case, &[dice.array(shape)], |inputs| operation(&inputs[0], axis));
             }
         }
     }
 }
 
-#[test]
-fn batch_norm_with_its_statistics() {
+fn batch_norm_with_its_statistics(trial: &Trial) {
     let mut dice = Dice::new(5);
     for shape in [[4, 3, 9, 7], [2, 16, 40, 41], [5, 70, 3, 3], [9, 600, 1, 1]] {
         let inputs = [dice.array(&shape), dice.array(&shape[1..2]), dice.array(&shape[1..2])];
-        check(&format!("{shape:?}"), &inputs, |inputs| {
+        trial.compare(&format!("{shape:?}"), &inputs, |inputs| {
             let running =
                 RunningStatistics { mean: Tensor::zeros(&shape[1..2]), variance: Tensor::ones(&shape[1..2]) };
             let (output, running) =

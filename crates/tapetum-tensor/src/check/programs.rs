@@ -1,8 +1,9 @@
 //! Random programs, which put fusion, views and the memory plan in situations nobody thought of.
 
-use tapetum_tensor::{Tensor, Window};
+use super::harness::{Dice, Group, Trial, groups};
+use crate::{Tensor, Window};
 
-use crate::harness::{Dice, check};
+pub const GROUPS: &[Group] = groups![random_programs_with_early_reads];
 
 const SHAPE: [usize; 4] = [2, 5, 6, 6];
 
@@ -28,17 +29,17 @@ fn step(dice: &mut Dice, values: &[Tensor], weights: &Tensor) -> Tensor {
     }
 }
 
-#[test]
-fn random_programs_with_early_reads() {
+fn random_programs_with_early_reads(trial: &Trial) {
     for seed in 0..200 {
         let mut dice = Dice::new(seed);
         let inputs = [&SHAPE[..], &SHAPE, &[1, 5, 1, 1], &[5, 5, 3, 3]].map(|shape| dice.array(shape));
-        check(&format!("program {seed}"), &inputs, |inputs| {
+        trial.compare(&format!("program {seed}"), &inputs, |inputs| {
             let (mut dice, mut values) = (Dice::new(seed), inputs[..3].to_vec());
             for _ in 0..3 + dice.below(25) {
                 values.push(step(&mut dice, &values, &inputs[3]));
                 match dice.below(12) {
-                    0 => Tensor::evaluate([&dice.pick(&values)]).unwrap(),
+                    // After an error the work stays pending, and the last read reports it.
+                    0 => drop(Tensor::evaluate([&dice.pick(&values)])),
                     1..6 => drop(values.remove(dice.below(values.len()))),
                     _ => {}
                 }
