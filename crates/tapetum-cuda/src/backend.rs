@@ -82,6 +82,11 @@ impl Cuda {
         })
     }
 
+    /// What it does without.
+    pub fn avoids(&self) -> Avoid {
+        self.avoid
+    }
+
     /// A path in the cache that is peculiar to this program's file, this kind of GPU, these settings and the
     /// libraries' versions: to all that the verdict of a check depends on.
     pub fn verdict_path(&self) -> Option<PathBuf> {
@@ -166,7 +171,8 @@ impl Cuda {
 impl Backend for Cuda {
     fn name(&self) -> String {
         let precision = if self.precision == Precision::F32 { "f32" } else { "mixed precision" };
-        format!("cuda:{} ({}, {precision})", self.index, self.gpu.name)
+        let unchecked = if self.avoid.check { ", unchecked" } else { "" };
+        format!("cuda:{} ({}, {precision}{unchecked})", self.index, self.gpu.name)
     }
 
     fn precision(&self) -> Precision {

@@ -39,6 +39,8 @@ pub struct Avoid {
     pub graphs: bool,
     /// Wait for each launch, so that an error names the step that caused it.
     pub overlap: bool,
+    /// Trust the GPU without checking it first.
+    pub check: bool,
 }
 
 impl FromStr for Avoid {
@@ -52,8 +54,9 @@ impl FromStr for Avoid {
                 "cublas" => &mut avoid.cublas,
                 "graphs" => &mut avoid.graphs,
                 "overlap" => &mut avoid.overlap,
+                "check" => &mut avoid.check,
                 _ => {
-                    let known = "cudnn, cublas, graphs or overlap";
+                    let known = "cudnn, cublas, graphs, overlap or check";
                     return Err(Error::Device(format!("TAPETUM_CUDA_AVOID takes {known}, not {name:?}")));
                 }
             } = true;

@@ -49,7 +49,7 @@ fn simulated_nvidia_libraries_are_listed_and_a_broken_one_is_explained() {
     scratch.write("few/libcudnn.so.9", "cut short");
     let mut command = scratch.command("bench --device cuda");
     let stderr = Outcome::of(command.env("TAPETUM_CUDA_PATH", scratch.path("few")).env("PATH", "")).stderr;
-    for part in ["NVRTC was not found", "cuDNN cannot be opened", "pip install nvidia-cuda-nvrtc-cu12"] {
+    for part in ["NVRTC was not found", "cuDNN cannot be opened", "nvidia-cudnn-cu13"] {
         assert!(stderr.contains(part), "{stderr}");
     }
 }

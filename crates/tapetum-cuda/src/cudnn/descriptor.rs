@@ -23,6 +23,7 @@ impl Status for cudnnStatus_t {
 }
 
 /// An attribute's elements.
+#[derive(Clone, Copy)]
 pub enum Value<'a> {
     Integers(&'a [usize]),
     Float(f32),
@@ -31,6 +32,8 @@ pub enum Value<'a> {
     Handle(sys::cudnnHandle_t),
     Addresses(&'a [u64]),
     Descriptor(&'a Descriptor),
+    #[cfg(test)]
+    Text(&'a str),
 }
 
 pub struct Descriptor {
@@ -55,6 +58,10 @@ impl Descriptor {
                 Value::Integers(values) => {
                     let values: Vec<_> = values.iter().map(|&value| value as i64).collect();
                     descriptor.set(*name, Type::CUDNN_TYPE_INT64, &values)
+                }
+                #[cfg(test)]
+                Value::Text(text) => {
+                    descriptor.set(*name, Type::CUDNN_TYPE_CHAR, &[text.as_bytes(), &[0]].concat())
                 }
                 Value::Float(value) => descriptor.set(*name, Type::CUDNN_TYPE_FLOAT, &[*value]),
                 Value::Choice(enumeration, member) => descriptor.set(*name, *enumeration, &[*member]),

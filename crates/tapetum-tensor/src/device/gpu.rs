@@ -32,7 +32,8 @@ impl Device {
     /// The same device, or an error if it is a GPU that fails the [`Check`]. A pass is remembered until the
     /// program, the GPU or its libraries change. `progress` is that of [`Check::run_with`].
     pub fn checked(self, progress: impl Fn(usize, usize) + Sync) -> Result<Self, Error> {
-        if matches!(self.0, Kind::Cuda(..)) && !self.verdict_path().is_some_and(|path| path.exists()) {
+        let needs_check = matches!(&self.0, Kind::Cuda(cuda, _) if !cuda.avoids().check);
+        if needs_check && !self.verdict_path().is_some_and(|path| path.exists()) {
             Check::new().run_with(std::slice::from_ref(&self), progress).verdict()?;
         }
         Ok(self)
