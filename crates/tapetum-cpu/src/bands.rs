@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use tapetum_graph::{Error, Window};
 
+use crate::ahead::Ahead;
 use crate::context::{Context, run_at};
 use crate::fused::{Program, Rows};
 use crate::simd::LANES;
@@ -27,6 +28,11 @@ impl Images {
 
     pub fn pixels(&self) -> usize {
         self.batch * self.height * self.width
+    }
+
+    /// The elements of some lines of an image.
+    pub fn lines(&self, image: usize, lines: Range<usize>) -> Range<usize> {
+        self.pixel(image, lines.start, 0) * self.channels..self.pixel(image, lines.end, 0) * self.channels
     }
 
     /// The number of a pixel in the batch.
@@ -68,28 +74,35 @@ pub struct Band {
 }
 
 /// Has `fill` compute every band of `result`, and runs `program` on each while it is in the cache.
+///
+/// `reads` queues what some lines of an image need, and `fill` fetches the queue as it goes.
 pub unsafe fn run(
     context: &mut Context,
     result: Images,
     program: &Program,
-    fill: impl Fn(&Band) + Sync,
+    reads: impl Fn(usize, &Range<usize>, &mut Ahead) + Sync,
+    fill: impl Fn(&Band, &mut Ahead) + Sync,
 ) -> Result<(), Error> {
     // An even number of lines, so that few windows of stride 2 straddle two bands.
-    let lines = (512 / result.width).next_multiple_of(2).max(4).min(result.height);
-    let (bands, chunks) = (result.height.div_ceil(lines), result.channels.div_ceil(CHUNK));
+    let height = (512 / result.width).next_multiple_of(2).max(4).min(result.height);
+    let (bands, chunks) = (result.height.div_ceil(height), result.channels.div_ceil(CHUNK));
     let running = program.start(context.frame, &mut context.common.partials, result.batch * bands)?;
-    let grain = (1 << 13) / (lines * result.width * result.channels.min(CHUNK));
+    let grain = (1 << 13) / (height * result.width * result.channels.min(CHUNK));
     context.team.run_items(result.batch * bands * chunks, grain, |item, worker| {
         let (part, channels) = (item / chunks, run_at(result.channels, CHUNK, item % chunks));
-        let (image, lines) = (part / bands, run_at(result.height, lines, part % bands));
+        let (image, lines) = (part / bands, run_at(result.height, height, part % bands));
         let (count, stride) = (lines.len() * result.width, channels.len().next_multiple_of(LANES));
         let rows = Rows::run(result.pixel(image, lines.start, 0)..result.pixel(image, lines.end, 0));
-        let band =
-            Band { image, lines, channels, target: worker.sums.floats(count * stride + 2 * LANES), stride };
-        fill(&band);
+        let band = Band { image, lines, channels, target: worker.sums.floats(count * stride), stride };
         let mut pass = running.pass(&mut worker.registers);
+        pass.begin(band.channels.clone());
+        worker.ahead.clear();
+        pass.look_ahead(rows, &mut worker.ahead);
+        if item % chunks == chunks - 1 && part + 1 < result.batch * bands {
+            reads((part + 1) / bands, &run_at(result.height, height, (part + 1) % bands), &mut worker.ahead);
+        }
+        fill(&band, &mut worker.ahead);
         pass.close_gaps(band.target, count, band.channels.len(), stride);
-        pass.begin(band.channels);
         pass.consume(rows, band.target);
         pass.finish(part);
     });

@@ -1,8 +1,12 @@
 //! Max pooling and its gradient, which finds the maxima again rather than storing their places.
 
+use std::ops::Range;
+
+use fearless_simd::i32x16;
 use tapetum_graph::plan::{Call, Slot};
 use tapetum_graph::{Error, Operation};
 
+use crate::ahead::Ahead;
 use crate::bands::{self, Band, Images, Reach};
 use crate::context::{Context, Operand};
 use crate::executable::Kernel;
@@ -40,14 +44,26 @@ impl Kernel for MaxPool {
     unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
         let frame = context.frame;
         let result = if self.gradient.is_some() { self.images } else { self.pooled };
-        bands::run(context, result, &self.program, |band| {
+        let reads = |image: usize, lines: &Range<usize>, ahead: &mut Ahead| {
+            let windows = if self.gradient.is_some() { self.windows_over(lines) } else { lines.clone() };
+            if let Some((first, last)) =
+                self.reach[0][windows.clone()].first().zip(self.reach[0][windows.clone()].last())
+            {
+                ahead.push(
+                    frame.span(self.image, self.images.lines(image, first[0].1..last[last.len() - 1].1 + 1)),
+                );
+                self.gradient
+                    .inspect(|&gradient| ahead.push(frame.span(gradient, self.pooled.lines(image, windows))));
+            }
+        };
+        bands::run(context, result, &self.program, reads, |band, ahead| {
             with_float!(self.image.storage, E => {
                 let image = frame.address::<E>(self.image).at(band.channels.start);
                 match self.gradient {
-                    None => vectorized!(frame.level, simd => self.pool(simd, image, band)),
+                    None => vectorized!(frame.level, simd => self.pool(simd, image, band, ahead)),
                     Some(gradient) => with_float!(gradient.storage, G => {
                         let gradient = frame.address::<G>(gradient).at(band.channels.start);
-                        vectorized!(frame.level, simd => self.spread(simd, image, gradient, band));
+                        vectorized!(frame.level, simd => self.spread(simd, image, gradient, band, ahead));
                     }),
                 }
             });
@@ -55,26 +71,49 @@ impl Kernel for MaxPool {
     }
 }
 
+/// Evaluates `$body` with the usual window sizes as constants, so that its loops unroll.
+macro_rules! with_size {
+    ($size:ident => $body:expr) => {
+        match $size {
+            [3, 3] => with_size!(@ $size = [3, 3], $body),
+            [2, 2] => with_size!(@ $size = [2, 2], $body),
+            _ => $body,
+        }
+    };
+    (@ $size:ident = $value:expr, $body:expr) => {{
+        let $size = $value;
+        $body
+    }};
+}
+
 impl MaxPool {
+    /// The lines of the pooled image whose windows cover some of these lines.
+    fn windows_over(&self, lines: &Range<usize>) -> Range<usize> {
+        let first = self.reach[0].partition_point(|taps| taps[taps.len() - 1].1 < lines.start);
+        first..self.reach[0].partition_point(|taps| taps[0].1 < lines.end).max(first)
+    }
+
     #[inline(always)]
-    unsafe fn pool<S: Simd, E: Element>(&self, simd: S, image: *const E, band: &Band) {
-        let (images, mut target) = (self.images, band.target);
+    unsafe fn pool<S: Simd, E: Element>(&self, simd: S, image: *const E, band: &Band, ahead: &mut Ahead) {
+        let (images, stride, mut target) = (self.images, band.stride, band.target);
+        ahead.share(band.lines.len() * self.pooled.width);
         for lines in &self.reach[0][band.lines.clone()] {
             for columns in &self.reach[1] {
+                ahead.advance(ahead.pace());
                 let corner = image.add(images.pixel(band.image, lines[0].1, columns[0].1) * images.channels);
-                for channel in starts(band.stride) {
+                let size = [lines.len(), columns.len()];
+                with_size!(size => for channel in starts(stride) {
                     let (mut best, mut sizes) = (splat(simd, f32::NEG_INFINITY), splat(simd, 0.0));
-                    for y in 0..lines.len() {
-                        for x in 0..columns.len() {
-                            let values =
-                                load(simd, corner.add((y * images.width + x) * images.channels + channel));
+                    for y in 0..size[0] {
+                        for x in 0..size[1] {
+                            let values = load(simd, corner.add((y * images.width + x) * images.channels + channel));
                             // The plain maximum may drop a NaN, but a sum of magnitudes cannot.
                             (best, sizes) = (best.max(values), sizes + values.abs());
                         }
                     }
                     store(sizes.is_nan().select(sizes, best), target.add(channel));
-                }
-                target = target.add(band.stride);
+                });
+                target = target.add(stride);
             }
         }
     }
@@ -86,43 +125,40 @@ impl MaxPool {
         image: *const E,
         gradient: *const G,
         band: &Band,
+        ahead: &mut Ahead,
     ) {
-        let (images, zero) = (self.images, splat(simd, 0.0));
-        let (first_line, end_line, stride, target) =
-            (band.lines.start, band.lines.end, band.stride, band.target);
-        target.write_bytes(0, band.lines.len() * images.width * stride);
-        let first = self.reach[0].partition_point(|lines| lines[lines.len() - 1].1 < first_line);
-        let end = self.reach[0].partition_point(|lines| lines[0].1 < end_line);
-        for pooled_y in first..end {
+        let (images, zero, stride, lines) = (self.images, splat(simd, 0.0), band.stride, band.lines.clone());
+        band.target.write_bytes(0, lines.len() * images.width * stride);
+        let windows = self.windows_over(&lines);
+        ahead.share(windows.len() * self.pooled.width);
+        for pooled_y in windows {
             let (top, height) = (self.reach[0][pooled_y][0].1, self.reach[0][pooled_y].len());
-            let inside = first_line.saturating_sub(top)..height.min(end_line - top);
             for (pooled_x, columns) in self.reach[1].iter().enumerate() {
-                let (left, width) = (columns[0].1, columns.len());
+                ahead.advance(ahead.pace());
+                let (left, size) = (columns[0].1, [height, columns.len()]);
                 let corner = image.add(images.pixel(band.image, top, left) * images.channels);
                 let gradient =
                     gradient.add(self.pooled.pixel(band.image, pooled_y, pooled_x) * images.channels);
-                for channel in starts(stride) {
-                    let (mut best, mut winner, mut tap) = (splat(simd, f32::NEG_INFINITY), zero, zero);
-                    for y in 0..height {
-                        for x in 0..width {
-                            let values =
-                                load(simd, corner.add((y * images.width + x) * images.channels + channel));
-                            let wins = values.simd_gt(best) | values.is_nan();
-                            (best, winner, tap) =
-                                (wins.select(values, best), wins.select(tap, winner), tap + 1.0);
+                with_size!(size => for channel in starts(stride) {
+                    let (mut best, mut winner) = (splat(simd, f32::NEG_INFINITY), i32x16::splat(simd, 0));
+                    for y in 0..size[0] {
+                        for x in 0..size[1] {
+                            let values = load(simd, corner.add((y * images.width + x) * images.channels + channel));
+                            let (wins, tap) = (values.simd_gt(best) | values.is_nan(), (y * size[1] + x) as i32);
+                            (best, winner) = (wins.select(values, best), wins.select(i32x16::splat(simd, tap), winner));
                         }
                     }
-                    let (gradient, mut tap) =
-                        (load(simd, gradient.add(channel)), splat(simd, (inside.start * width) as f32));
-                    for y in inside.clone() {
-                        for x in 0..width {
-                            let sum = target
-                                .add(((top + y - first_line) * images.width + left + x) * stride + channel);
-                            store(load(simd, sum) + winner.simd_eq(tap).select(gradient, zero), sum);
-                            tap += 1.0;
+                    let gradient = load(simd, gradient.add(channel));
+                    for y in 0..size[0] {
+                        if lines.contains(&(top + y)) {
+                            let line = band.target.add(((top + y - lines.start) * images.width + left) * stride + channel);
+                            for x in 0..size[1] {
+                                let share = winner.simd_eq((y * size[1] + x) as i32).select(gradient, zero);
+                                store(load(simd, line.add(x * stride)) + share, line.add(x * stride));
+                            }
                         }
                     }
-                }
+                });
             }
         }
     }

@@ -103,12 +103,18 @@ impl Scratch {
         Ok(self.0.insert(kept.map_or_else(|| Allocation::new(bytes), Ok)?).start())
     }
 
-    /// As [`reserve`](Self::reserve), for the cache-sized buffers of a task.
+    /// As [`reserve`](Self::reserve), for the cache-sized buffers of a task. A fused program may read a
+    /// turn past their end.
     #[inline]
     pub fn floats(&mut self, count: usize) -> *mut f32 {
+        let count = count + crate::fused::TURN;
         match &self.0 {
             Some(allocation) if allocation.bytes >= count * 4 => allocation.start().0,
-            _ => self.reserve(count).unwrap_or_else(|error| panic!("{error}")).0,
+            _ => {
+                // On a huge page a buffer spreads evenly over the cache, and takes one address translation.
+                let count = if count * 4 > HUGE_PAGE / 16 { count.max(HUGE_PAGE / 4) } else { count };
+                self.reserve(count).unwrap_or_else(|error| panic!("{error}")).0
+            }
         }
     }
 }

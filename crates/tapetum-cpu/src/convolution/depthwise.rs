@@ -63,12 +63,18 @@ impl Kernel for Depthwise {
             (0..channels)
                 .for_each(|channel| *weights.at(tap * channels + channel) = *stored.at(channel * taps + tap));
         }
-        bands::run(context, geometry.ends(*transposed).1, program, |band| {
-            with_float!(input.storage, E => {
-                let input = frame.address::<E>(*input).at(0);
-                vectorized!(frame.level, simd => self.fill(simd, input, weights.at(0), band));
-            });
-        })
+        bands::run(
+            context,
+            geometry.ends(*transposed).1,
+            program,
+            |_, _, _| {},
+            |band, _| {
+                with_float!(input.storage, E => {
+                    let input = frame.address::<E>(*input).at(0);
+                    vectorized!(frame.level, simd => self.fill(simd, input, weights.at(0), band));
+                });
+            },
+        )
     }
 
     fn method(&self) -> String {

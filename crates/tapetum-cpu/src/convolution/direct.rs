@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use tapetum_graph::plan::{Slot, View};
-use tapetum_graph::{Error, Precision};
+use tapetum_graph::{Error, Precision, Storage};
 
 use super::Convolution;
 use super::patches::{Gather, Grid};
@@ -12,9 +12,9 @@ use crate::context::{Context, Frame, Operand, Worker, run_at, runs};
 use crate::executable::{Kernel, Target};
 use crate::fused::{Program, Running};
 use crate::product::{
-    self, Blocked, CHUNK_PANELS, Encoded, Format, Left, MOST_ROWS, Matrix, Product, Weights,
+    self, Blocked, CHUNK_PANELS, Encoded, Format, MOST_ROWS, Matrix, Product, RowBlock, Weights,
 };
-use crate::simd::{LANES, vectorized, with_float};
+use crate::simd::{Bf16, Gathered, LANES, vectorized, with_float};
 
 /// The most rows that go to the program together.
 const STRIP: usize = 48;
@@ -40,23 +40,32 @@ pub struct Direct {
 /// Few enough rows to stay in the second-level cache and to make work for many threads, and enough
 /// to repay reading the weights.
 fn block_rows(format: Format, depth: usize, columns: usize, rows: usize) -> usize {
-    let fitting = (40 << 10) / format.row_size(depth);
+    let fitting = (80 << 10) / format.row_size(depth.max(1));
     let worthwhile = (1 << 18) / (depth.max(LANES) * columns.next_multiple_of(LANES));
     fitting.min((rows / 64).max(worthwhile).max(STRIP)).clamp(24, 768) / 6 * 6
 }
 
-/// A gathered row, with room for the vector that may be written after it.
-fn gathered_size(depth: usize) -> usize {
-    depth.next_multiple_of(LANES) + LANES
+/// The words of a gathered row, with room for the cache line that may be written after it.
+fn gathered_size(format: Format, depth: usize) -> usize {
+    format.words(depth + 1).next_multiple_of(LANES) + LANES
 }
 
 impl Direct {
-    /// Floats need no encoding, so they are multiplied as they were gathered.
+    /// Whether the input's pixels are the left side's rows, just as they lie in memory.
+    fn reads_in_place(&self, grid: &Grid) -> bool {
+        grid.is_plain()
+            && match (self.weights.format, self.input.storage) {
+                (Format::F32, Storage::F32) => true,
+                (Format::Bf16, Storage::Bf16) => (grid.depth() | self.input.offset).is_multiple_of(2),
+                _ => false,
+            }
+    }
+
+    /// Only integers need encoding, so the others are multiplied as they were gathered.
     fn row_size(&self, depth: usize) -> usize {
-        if self.weights.format == Format::F32 {
-            gathered_size(depth)
-        } else {
-            self.weights.format.row_size(depth)
+        match self.weights.format {
+            Format::I16 => Format::I16.row_size(depth),
+            format => gathered_size(format, depth),
         }
     }
 
@@ -144,7 +153,7 @@ impl Direct {
         };
         // Long rows suit main memory, as long as their weights stay in the cache and every thread has work.
         let fitting =
-            (32 << 10) / weights.format.panel_size(grids.iter().map(Grid::depth).max().unwrap_or(0));
+            (64 << 10) / weights.format.panel_size(grids.iter().map(Grid::depth).max().unwrap_or(0));
         let chunks = if blocks.len() >= 16 { (fitting / CHUNK_PANELS).clamp(1, 8) } else { 1 };
         let chunk = (1 << chunks.ilog2()) * CHUNK_PANELS * LANES;
         Self {
@@ -193,6 +202,30 @@ impl Work<'_> {
     fn columns(&self) -> usize {
         self.kernel.weights.matrices[0].columns
     }
+
+    /// Where a block's rows are, if `encoded` is the memory that it was given.
+    fn left(&self, index: usize, encoded: *const f32) -> RowBlock {
+        let (block, group) = self.locate(index);
+        let (grid, input) = (&self.kernel.grids[block.grid].0, self.kernel.input);
+        if !self.kernel.reads_in_place(grid) {
+            return RowBlock::new(encoded.cast_mut(), block.rows.len(), self.kernel.row_size(grid.depth()));
+        }
+        let offset = input.offset + block.rows.start * grid.input.channels + group * grid.depth();
+        let start = self.frame.address(Operand { offset, ..input }).at(0);
+        RowBlock::new(start, 0, self.kernel.weights.format.words(grid.input.channels))
+    }
+
+    /// Gathers some of a block's rows, `stride` words apart.
+    unsafe fn gather<G: Gathered>(&self, index: usize, rows: Range<usize>, target: *mut f32, stride: usize) {
+        let (Direct { input, groups, .. }, (block, group)) = (self.kernel, self.locate(index));
+        let (grid, gather) = &self.kernel.grids[block.grid];
+        let (pixels, stride) =
+            (block.rows.start + rows.start..block.rows.start + rows.end, stride * 4 / size_of::<G>());
+        with_float!(input.storage, E => {
+            let input = self.frame.address::<E>(*input).at(group * grid.input.channels / groups);
+            vectorized!(self.frame.level, simd => grid.gather(simd, gather, input, pixels, target.cast::<G>(), stride));
+        });
+    }
 }
 
 impl Blocked for Work<'_> {
@@ -210,34 +243,40 @@ impl Blocked for Work<'_> {
 
     fn block_size(&self) -> usize {
         let depth = self.kernel.grids.iter().map(|(grid, _)| grid.depth()).max().unwrap_or(0);
-        self.rows(0) * self.kernel.row_size(depth)
+        RowBlock::size(self.rows(0), self.kernel.row_size(depth))
     }
 
     unsafe fn encode(&self, index: usize, rows: Range<usize>, encoded: *mut f32, worker: &mut Worker) {
-        let (Direct { input, groups, .. }, (block, group)) = (self.kernel, self.locate(index));
-        let ((grid, gather), format, level) =
-            (&self.kernel.grids[block.grid], self.kernel.weights.format, self.frame.level);
-        let (depth, balance) = (grid.depth(), self.weights[block.first_matrix + group].balance.at(0));
-        let (stride, row_size) = (gathered_size(depth), self.kernel.row_size(depth));
-        let gather = |rows: Range<usize>, target| {
-            with_float!(input.storage, E => {
-                let input = self.frame.address::<E>(*input).at(group * grid.input.channels / groups);
-                let pixels = block.rows.start + rows.start..block.rows.start + rows.end;
-                vectorized!(level, simd => grid.gather(simd, gather, input, pixels, target, stride));
-            });
-        };
-        if format == Format::F32 {
-            return gather(rows.clone(), encoded.add(rows.start * stride));
-        }
-        let at_once = (4096 / stride).clamp(1, MOST_ROWS);
-        let staging = worker.staging.floats(at_once * stride);
-        let mut pairs = [(staging, encoded); MOST_ROWS];
-        for rows in runs(rows, at_once).filter(|_| depth > 0) {
-            gather(rows.clone(), staging);
-            for (index, row) in rows.clone().enumerate() {
-                pairs[index] = (staging.add(index * stride), encoded.add(row * row_size));
+        let ((block, group), left) = (self.locate(index), self.left(index, encoded));
+        let grid = &self.kernel.grids[block.grid].0;
+        let depth = grid.depth();
+        match self.kernel.weights.format {
+            _ if depth == 0 || self.kernel.reads_in_place(grid) => {}
+            Format::F32 => self.gather::<f32>(index, rows.clone(), left.row(rows.start), left.row_size),
+            Format::Bf16 => {
+                self.gather::<Bf16>(index, rows.clone(), left.row(rows.start), left.row_size);
+                // The other half of an odd row's last word could be NaN.
+                rows.filter(|_| depth % 2 == 1).for_each(|row| *left.row(row).cast::<u16>().add(depth) = 0);
             }
-            product::encode_rows(level, format, &pairs[..rows.len()], depth, balance);
+            Format::I16 => {
+                let (stride, balance) =
+                    (gathered_size(Format::F32, depth), self.weights[block.first_matrix + group].balance);
+                let at_once = (6144 / stride).clamp(4, MOST_ROWS) / 4 * 4;
+                let staging = worker.staging.floats(at_once * stride);
+                for rows in runs(rows, at_once) {
+                    self.gather::<f32>(index, rows.clone(), staging, stride);
+                    let sources: [_; MOST_ROWS] = std::array::from_fn(|row| {
+                        (staging.wrapping_add(row * stride).cast_const(), rows.start + row)
+                    });
+                    product::encode_rows(
+                        self.frame.level,
+                        &sources[..rows.len()],
+                        depth,
+                        balance.at(0),
+                        left,
+                    );
+                }
+            }
         }
     }
 
@@ -245,11 +284,10 @@ impl Blocked for Work<'_> {
         let (block, group) = self.locate(index);
         let (grid, format) = (&self.kernel.grids[block.grid].0, self.kernel.weights.format);
         let (weights, depth) = (&self.weights[block.first_matrix + group], grid.depth());
-        let (columns, row_size) =
-            (run_at(self.columns(), self.kernel.chunk, chunk), self.kernel.row_size(depth));
+        let (columns, left) = (run_at(self.columns(), self.kernel.chunk, chunk), self.left(index, encoded));
         let panels = (grid.pack * columns.len()).div_ceil(LANES);
-        // The results of a strip stay in the first-level cache.
-        let strip_rows = (STRIP * CHUNK_PANELS / panels).clamp(12, STRIP) / 12 * 12;
+        // The results of a strip stay in the first-level cache, unless too few rows would share the weights.
+        let strip_rows = (STRIP * CHUNK_PANELS / panels).clamp(24, STRIP) / 12 * 12;
         let (sums, strips) =
             (worker.sums.floats((strip_rows + 2) * panels * LANES), block.rows.len().div_ceil(strip_rows));
         let next_input = self
@@ -275,7 +313,7 @@ impl Blocked for Work<'_> {
             let product = Product {
                 format,
                 depth,
-                left: Left::rows(encoded.add(strip.start * row_size), row_size, count),
+                left: left.left(strip.clone()),
                 right: panel_at(chunk),
                 panel_size: weights.panel_size,
                 panels,

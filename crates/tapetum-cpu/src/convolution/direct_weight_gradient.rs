@@ -7,16 +7,18 @@ use tapetum_graph::Error;
 use super::WeightGradient;
 use super::patches::{Gather, Grid};
 use super::rounds::{Panels, Sizes, Summed, Sums};
-use crate::context::{Context, Frame, Worker, run_at, runs};
+use crate::context::{Context, Frame, Operand, Worker, run_at, runs};
 use crate::executable::{Kernel, Target};
-use crate::product::{Format, encode_columns};
+use crate::product::{Format, encode_columns, interleave_rows};
 use crate::simd::*;
 
 /// The pixels of a block.
 const BLOCK: usize = 128;
 
-/// The columns that are encoded together.
-const PIECE: usize = 160;
+/// The columns that are encoded together. Scales need all rows at once, which must stay in the cache.
+fn piece_size(format: Format) -> usize {
+    if format == Format::Bf16 { 512 } else { 160 }
+}
 
 pub struct DirectGradient {
     operands: WeightGradient,
@@ -41,7 +43,7 @@ impl DirectGradient {
             filters,
             columns,
         };
-        let gathers = runs(0..columns, PIECE).map(|columns| grid.plan_gather(columns)).collect();
+        let gathers = runs(0..columns, piece_size(format)).map(|columns| grid.plan_gather(columns)).collect();
         Self { operands, grid, gathers, sizes }
     }
 }
@@ -97,9 +99,58 @@ struct Work<'a> {
     group: usize,
 }
 
+/// Room for a block's rows of floats, and their stride, which spreads a column over the cache sets.
+fn staging(columns: usize, worker: &mut Worker) -> (*mut f32, usize) {
+    let stride = ((columns.div_ceil(LANES) + 1) | 1) * LANES;
+    (worker.staging.floats(BLOCK * stride), stride)
+}
+
+impl Work<'_> {
+    /// Encodes rows that lie `pitch` apart, as the panels from `panel` on.
+    unsafe fn encode_matrix(
+        &self,
+        source: Operand,
+        pitch: usize,
+        shape @ [rows, columns]: [usize; 2],
+        panel: *mut f32,
+        worker: &mut Worker,
+    ) {
+        let (level, sizes) = (self.frame.level, &self.kernel.sizes);
+        with_float!(source.storage, E => {
+            let source = self.frame.address::<E>(source).at(0);
+            if sizes.format == Format::Bf16 {
+                interleave_rows(level, source, pitch, shape, panel.add(LANES), sizes.panel_size());
+            } else if pitch <= piece_size(sizes.format) {
+                self.encode_panels(source, pitch, shape, panel);
+            } else {
+                // Going down the columns of long rows would keep hitting the same few cache sets.
+                let (staging, stride) = staging(columns, worker);
+                vectorized!(level, simd => for row in 0..rows {
+                    copy_vectors(simd, source.add(row * pitch), staging.add(row * stride), columns);
+                });
+                self.encode_panels(staging, stride, shape, panel);
+            }
+        });
+    }
+
+    unsafe fn encode_panels<E: Element>(
+        &self,
+        source: *const E,
+        stride: usize,
+        [rows, columns]: [usize; 2],
+        panel: *mut f32,
+    ) {
+        let sizes = &self.kernel.sizes;
+        for column in starts(columns) {
+            let panel = panel.add(column / LANES * sizes.panel_size());
+            encode_columns(self.frame.level, sizes.format, source.add(column), stride, rows, panel);
+        }
+    }
+}
+
 impl Summed for Work<'_> {
     fn pieces(&self) -> usize {
-        self.kernel.gathers.len() + self.kernel.sizes.filters.div_ceil(PIECE)
+        self.kernel.gathers.len() + self.kernel.sizes.filters.div_ceil(piece_size(self.kernel.sizes.format))
     }
 
     fn depth(&self, block: usize, _: usize) -> usize {
@@ -113,36 +164,38 @@ impl Summed for Work<'_> {
             gathers,
             sizes,
         } = self.kernel;
-        let (level, rows) = (self.frame.level, run_at(grid.rows(), BLOCK, block));
-        let encode = |first_panel: usize, columns: Range<usize>, encode: &dyn Fn(usize, *mut f32)| {
-            starts(columns.len()).for_each(|column| {
-                encode(column, panels.at(0, first_panel + (columns.start + column) / LANES))
-            });
+        let (level, rows, size) =
+            (self.frame.level, run_at(grid.rows(), BLOCK, block), piece_size(sizes.format));
+        let Some(gather) = gathers.get(piece) else {
+            let filters = run_at(sizes.filters, size, piece - gathers.len());
+            let pitch = grid.pack * geometry.output.channels;
+            let offset = gradient.offset + rows.start * pitch + self.group * sizes.filters + filters.start;
+            let (source, panel) = (Operand { offset, ..*gradient }, panels.at(0, filters.start / LANES));
+            return self.encode_matrix(source, pitch, [rows.len(), filters.len()], panel, worker);
         };
-        let stride = ((PIECE.min(sizes.columns.max(sizes.filters)).div_ceil(LANES) + 1) | 1) * LANES;
-        let staging = worker.staging.floats(BLOCK * stride);
-        let from_staging = |column, panel| {
-            encode_columns(level, sizes.format, staging.add(column), stride, rows.len(), panel)
-        };
-        if let Some(gather) = gathers.get(piece) {
-            with_float!(image.storage, E => {
-                let image = self.frame.address::<E>(*image).at(self.group * geometry.image.channels / geometry.groups);
-                vectorized!(level, simd => grid.gather(simd, gather, image, rows.clone(), staging, stride));
-            });
-            return encode(sizes.filter_panels(), run_at(sizes.columns, PIECE, piece), &from_staging);
+        let (columns, pitch) = (run_at(sizes.columns, size, piece), geometry.image.channels);
+        let offset = image.offset + self.group * pitch / geometry.groups;
+        let panel = panels.at(0, sizes.filter_panels() + columns.start / LANES);
+        if grid.is_plain() {
+            let source = Operand { offset: offset + rows.start * pitch + columns.start, ..*image };
+            return self.encode_matrix(source, pitch, [rows.len(), columns.len()], panel, worker);
         }
-        let (filters, pitch) =
-            (run_at(sizes.filters, PIECE, piece - gathers.len()), grid.pack * geometry.output.channels);
-        with_float!(gradient.storage, E => {
-            let first = self.frame.address::<E>(*gradient).at(rows.start * pitch + self.group * sizes.filters + filters.start);
-            if pitch <= PIECE {
-                return encode(0, filters, &|column, panel| encode_columns(level, sizes.format, first.add(column), pitch, rows.len(), panel));
+        with_float!(image.storage, E => {
+            let image = self.frame.address::<E>(Operand { offset, ..*image }).at(0);
+            if sizes.format == Format::Bf16 {
+                const AT_ONCE: usize = 16;
+                let stride = columns.len().next_multiple_of(PAIR) + PAIR;
+                let staging = worker.staging.floats(AT_ONCE * stride / 2).cast::<Bf16>();
+                for some in runs(rows.clone(), AT_ONCE) {
+                    let (words, shape) = (panel.add((1 + (some.start - rows.start) / 2) * LANES), [some.len(), columns.len()]);
+                    vectorized!(level, simd => grid.gather(simd, gather, image, some, staging, stride));
+                    interleave_rows(level, staging, stride, shape, words, sizes.panel_size());
+                }
+            } else {
+                let (staging, stride) = staging(columns.len(), worker);
+                vectorized!(level, simd => grid.gather(simd, gather, image, rows.clone(), staging, stride));
+                self.encode_panels(staging, stride, [rows.len(), columns.len()], panel);
             }
-            // Going down the columns of long rows would keep hitting the same few cache sets.
-            vectorized!(level, simd => for row in 0..rows.len() {
-                copy_vectors(simd, first.add(row * pitch), staging.add(row * stride), filters.len());
-            });
-            encode(0, filters, &from_staging);
         });
     }
 
@@ -160,6 +213,7 @@ impl Summed for Work<'_> {
         vectorized!(self.frame.level, simd => for (index, filter) in sums.filters.clone().enumerate() {
             let target = sums.target.add(filter * self.kernel.sizes.columns + sums.columns.start);
             for column in starts(sums.columns.len()) {
+                prefetch(target.wrapping_add(8 * self.kernel.sizes.columns + column));
                 let values = load(simd, sums.start.add(index * sums.filter_stride + column));
                 sums.write(values, target.add(column), column);
             }

@@ -149,6 +149,12 @@ impl Grid {
         self.taps.len() * self.channels
     }
 
+    /// Whether each row is a pixel of the input, in order, so that nothing needs gathering.
+    pub fn is_plain(&self) -> bool {
+        let is_whole = self.size == [self.input.height, self.input.width] && self.step == [1, 1];
+        is_whole && matches!(self.taps[..], [Tap { offset: [0, 0], .. }])
+    }
+
     /// The pixels of the result that `rows` are, in order.
     pub fn result_pixels(&self, rows: Range<usize>) -> impl Iterator<Item = Rows> {
         let ([height, width], [top, left], spacing) = (self.size, self.first, self.spacing);
@@ -224,19 +230,24 @@ impl Grid {
     }
 
     /// Writes `rows`, `stride` apart, from the group whose first channel is at `input`. Up to a
-    /// vector after each row is overwritten too.
+    /// cache line after each row is overwritten too.
     #[inline(always)]
-    pub unsafe fn gather<S: Simd, E: Element>(
+    pub unsafe fn gather<S: Simd, E: Element, G: Gathered>(
         &self,
         simd: S,
         gather: &Gather,
         input: *const E,
         rows: Range<usize>,
-        mut target: *mut f32,
+        mut target: *mut G,
         stride: usize,
     ) {
         let (images, step, [height, width]) = (self.input, self.step, self.size);
-        let (zero, pitch) = (splat(simd, 0.0), step[1] * images.channels);
+        let pitch = step[1] * images.channels;
+        macro_rules! clear {
+            ($target:expr, $length:expr) => {
+                fill_vectors(splat(simd, 0.0), $target.cast(), ($length * size_of::<G>()).div_ceil(4))
+            };
+        }
         let (mut image, mut line, mut first) =
             (rows.start / width / height, rows.start / width % height, rows.start % width);
         let mut remaining = rows.len();
@@ -250,9 +261,9 @@ impl Grid {
                 let (length, is_present) = (run.length, y.wrapping_add_signed(run.tap[0]) < images.height);
                 for _ in inside.clone() {
                     if is_present {
-                        copy_vectors(simd, source, target, length)
+                        G::copy(simd, source, target, length)
                     } else {
-                        fill_vectors(zero, target, length)
+                        clear!(target, length)
                     }
                     (source, target) = (source.wrapping_add(pitch), target.wrapping_add(stride));
                 }
@@ -265,14 +276,14 @@ impl Grid {
                         (column * step[1]).wrapping_add_signed(run.tap[1]),
                     );
                     if y < images.height && x < images.width {
-                        copy_vectors(
+                        G::copy(
                             simd,
                             origin.wrapping_offset(run.source).wrapping_add(column * pitch),
                             target,
                             run.length,
                         );
                     } else {
-                        fill_vectors(zero, target, run.length);
+                        clear!(target, run.length);
                     }
                 }
             }

@@ -17,7 +17,7 @@ use crate::product::{Format, Left, Product};
 use crate::simd::{ExtractToken, LANES, Simd, Vector, load, store, store_first};
 
 /// The most floats that the encoded blocks of a round take.
-const LARGEST_ROUND: usize = 1 << 22;
+const LARGEST_ROUND: usize = 12 << 20;
 
 /// The most sums that a thread can run through for every block.
 const SMALL_SUMS: usize = 600 << 10;
@@ -41,14 +41,14 @@ pub struct Sizes {
 #[derive(Clone, Copy)]
 pub struct Panels {
     start: Shared<f32>,
-    size: usize,
-    count: usize,
+    pub size: usize,
+    pub position_size: usize,
 }
 
 impl Panels {
     #[inline(always)]
     pub fn at(&self, position: usize, panel: usize) -> *mut f32 {
-        self.start.at((position * self.count + panel) * self.size)
+        self.start.at(position * self.position_size + panel * self.size)
     }
 }
 
@@ -119,13 +119,21 @@ impl Sizes {
         self.positions * self.filter_panels() * self.column_panels() * LANES * LANES
     }
 
+    pub fn panel_size(&self) -> usize {
+        self.format.panel_size(self.depth)
+    }
+
     fn panels(&self, start: *mut f32) -> Panels {
-        let count = self.filter_panels() + self.column_panels();
-        Panels { start: Shared::new(start), size: self.format.panel_size(self.depth), count }
+        Panels { start: Shared::new(start), size: self.panel_size(), position_size: self.position_size() }
+    }
+
+    /// An odd number of vectors spreads the positions over the cache sets.
+    fn position_size(&self) -> usize {
+        ((self.filter_panels() + self.column_panels()) * self.panel_size()) | LANES
     }
 
     fn block_size(&self) -> usize {
-        self.positions * (self.filter_panels() + self.column_panels()) * self.format.panel_size(self.depth)
+        self.positions * self.position_size()
     }
 
     /// A power of two, which most thread counts divide.

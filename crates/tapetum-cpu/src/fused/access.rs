@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use tapetum_graph::Shape;
 use tapetum_graph::shape::offset;
+use tapetum_graph::{Shape, Storage};
 
 use crate::context::Operand;
-use crate::simd::{
-    Element, LANES, Simd, copy_vectors, fill_vectors, load, splat, store, store_first, stream,
-};
+use crate::simd::{Element, LANES, Simd, copy_vectors, fill_vectors, load, splat, starts, store_first};
 
 /// The rows of a block: `lines` runs of `length` consecutive rows, whose starts are `pitch` apart.
 #[derive(Clone, Copy)]
@@ -54,6 +52,8 @@ pub struct Access {
     pub operand: Operand,
     /// Whether stores bypass the cache, which saves reading what they overwrite.
     pub streams: bool,
+    /// Whether it holds floats, row after row with no gaps.
+    pub is_dense: bool,
     sizes: Shape,
     strides: Shape,
     /// The step from any row to the next, if it is always the same.
@@ -67,12 +67,17 @@ impl Access {
     pub fn new(
         operand: Operand,
         rows: impl Iterator<Item = (usize, usize)>,
-        column_stride: Option<usize>,
+        columns: usize,
+        column_stride: usize,
     ) -> Self {
         let (sizes, strides): (Shape, Shape) = rows.unzip();
         let even = (1..sizes.len()).all(|next| strides[next - 1] == sizes[next] * strides[next]);
         let row_stride = even.then(|| strides.last().copied().unwrap_or(0));
-        Self { operand, streams: false, sizes, strides, row_stride, column_stride }
+        let column_stride = (columns > 1).then_some(column_stride);
+        let is_dense = column_stride.unwrap_or(1) == 1
+            && (sizes.is_empty() || row_stride == Some(columns))
+            && operand.storage != Storage::U8;
+        Self { operand, streams: false, is_dense, sizes, strides, row_stride, column_stride }
     }
 
     pub fn is_same_in_every_row(&self) -> bool {
@@ -135,7 +140,7 @@ impl Access {
         }
     }
 
-    /// Writes a register to memory, exactly, and its rounded values to `rounded` if that is given.
+    /// Writes a register to memory, and nothing beside it.
     #[inline(always)]
     pub unsafe fn store<S: Simd, E: Element>(
         &self,
@@ -144,47 +149,27 @@ impl Access {
         rows: Rows,
         columns: &Range<usize>,
         from: *const f32,
-        rounded: Option<*mut f32>,
     ) {
         let ((pieces, length), step) = (self.pieces(rows, columns.len()), self.step());
-        let whole = if step == 1 { length / LANES } else { 0 };
-
         for (piece, row) in pieces.enumerate() {
-            let (target, first) = (base.add(self.start(row, columns.start)), piece * length);
-            let streams = self.streams && target.addr().is_multiple_of(LANES);
-            for index in (0..whole).map(|vector| vector * LANES) {
-                let (values, target) = (load(simd, from.add(first + index)), target.add(index));
-                let values = if streams { stream(values, target) } else { E::store(values, target) };
-                if let Some(rounded) = rounded {
-                    store(values, rounded.add(first + index));
-                }
-            }
-            for index in (whole..length.div_ceil(LANES)).map(|vector| vector * LANES) {
-                let (values, count) = (load(simd, from.add(first + index)), (length - index).min(LANES));
-                let values = if step == 1 {
-                    store_first(values, target.add(index), count)
+            let (target, from) = (base.add(self.start(row, columns.start)), from.add(piece * length));
+            for index in starts(length) {
+                let (values, count) = (load(simd, from.add(index)), (length - index).min(LANES));
+                if step == 1 {
+                    store_first(values, target.add(index), count);
                 } else {
                     let mut converted = [E::default(); LANES];
-                    let values = E::store(values, converted.as_mut_ptr());
+                    E::store(values, converted.as_mut_ptr());
                     (0..count).for_each(|lane| *target.add((index + lane) * step) = converted[lane]);
-                    values
-                };
-                if let Some(rounded) = rounded {
-                    store_first(values, rounded.add(first + index), count);
                 }
             }
         }
     }
 
-    /// Visits the ranges of elements that a block covers, unless they are scattered.
+    /// The elements of a line of rows: the first, and the step from one row to the next. `None` if they
+    /// are scattered.
     #[inline(always)]
-    pub fn spans(&self, rows: Rows, columns: &Range<usize>, mut visit: impl FnMut(Range<usize>)) {
-        if let (1, Some(_)) = (self.step(), self.row_stride) {
-            let (pieces, length) = self.pieces(rows, columns.len());
-            for row in pieces {
-                let start = self.start(row, columns.start);
-                visit(start..start + length);
-            }
-        }
+    pub fn line(&self, row: usize, column: usize) -> Option<(usize, usize)> {
+        self.row_stride.filter(|_| self.step() == 1).map(|stride| (row * stride + column, stride))
     }
 }

@@ -1,78 +1,45 @@
 //! Element-wise programs with reductions.
 //!
-//! A step's elements are seen as rows and columns. The program runs on one small block at a time,
-//! each instruction a vector loop between registers that stay in the first-level cache. A
+//! A step's elements are seen as rows and columns, and taken one small block at a time. A
 //! convolution or pool hands its results over in the same blocks, before they reach memory.
 
 mod access;
-mod arithmetic;
+mod assemble;
 mod compile;
+mod functions;
+mod interpret;
 mod pass;
 mod reduce;
 
 use access::Access;
 pub use access::Rows;
+use interpret::Code;
+pub use interpret::TURN;
 use reduce::Partials;
-use tapetum_graph::{Binary, DataType, Error, Reduction, Unary};
+use tapetum_graph::{Error, Reduction};
 
 use crate::context::{Context, Frame, Operand, Team, run_at};
 use crate::executable::Kernel;
 use crate::memory::Scratch;
 
-/// The elements of a register, and so the most columns that a pass can take.
-pub const BLOCK: usize = 512;
+/// The most elements of a block, and so the most columns that a pass can take.
+pub const BLOCK: usize = 1024;
 
 /// Elements that make a task worth handing to another thread.
 const GRAIN: usize = 1 << 14;
 
-/// Where a value of the program is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Register {
-    /// The block that the source has handed over.
-    Source,
-    Block(usize),
-    /// One number, repeated for a turn of the loops.
-    Scalar(usize),
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Function {
-    Cast(DataType),
-    Unary(Unary),
-    Binary(Binary),
-    MultiplyAdd,
-    Select,
-}
-
+/// A load or a store, with the register that it goes through when its elements are scattered.
 #[derive(Debug)]
-enum Code {
-    Load {
-        access: Access,
-        to: usize,
-    },
-    /// Also leaves the value in `rounded`, as it was stored.
-    Store {
-        from: Register,
-        access: Access,
-        rounded: Option<usize>,
-    },
-    Apply {
-        function: Function,
-        operands: [Register; 3],
-        to: usize,
-    },
-    /// Feeds the reduction of this number.
-    Reduce {
-        from: Register,
-        reduction: usize,
-    },
+struct Transfer {
+    access: Access,
+    register: usize,
 }
 
 #[derive(Debug)]
 struct Reducer {
     reduction: Reduction,
     result: Operand,
-    /// The first of its registers.
+    /// Where its registers start.
     registers: usize,
 }
 
@@ -91,12 +58,18 @@ pub struct Program {
     sets: usize,
     /// Whether reductions take in the columns too.
     across: bool,
-    numbers: Vec<Number>,
+    /// Each with the register that it is spread over.
+    numbers: Vec<(Number, usize)>,
     /// Loads that are the same in every row, and so run once for a range of columns.
-    preamble: Vec<Code>,
-    body: Vec<Code>,
+    constants: Vec<Transfer>,
+    loads: Vec<Transfer>,
+    stores: Vec<Transfer>,
+    codes: Vec<Code>,
+    /// What runs on a part's first row, to find the origins of its variances.
+    priming: Vec<Code>,
     reducers: Vec<Reducer>,
-    registers: usize,
+    /// The floats that all registers take.
+    floats: usize,
 }
 
 /// A program that is running, with the place for its partial reductions.
@@ -132,7 +105,8 @@ impl Kernel for Program {
         let (width, chunks) = (self.columns.min(BLOCK), self.columns.div_ceil(BLOCK));
         let sets = if self.across { 1 } else { self.sets };
         let set_rows = self.rows / sets;
-        let part_rows = (GRAIN / width).max(set_rows / 512).next_multiple_of(BLOCK / width).min(set_rows);
+        let part_rows =
+            (GRAIN / width).max(set_rows / 512).next_multiple_of(pass::block_rows(width)).min(set_rows);
         let parts = set_rows.div_ceil(part_rows);
         let reduced_parts = if self.across { self.rows / self.sets * chunks } else { parts };
         let running = self.start(context.frame, &mut context.common.partials, reduced_parts)?;

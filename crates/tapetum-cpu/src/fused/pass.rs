@@ -2,21 +2,15 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use tapetum_graph::Storage;
 
-use super::arithmetic::{self, Stream, TURN};
+use super::interpret::{Block, Code, TURN};
 use super::reduce::Accumulator;
-use super::{BLOCK, Code, Number, Register, Rows, Running};
-use crate::ahead::{self, Ahead};
-
+use super::{BLOCK, Number, Rows, Running, Transfer};
+use crate::ahead::Ahead;
 use crate::memory::Scratch;
-use crate::simd::{Bf16, Element, LANES, Simd, copy_vectors, finish_streams, vectorized};
-
-/// The distance between registers: a block, and room for loops to run past it.
-pub const REGISTER: usize = BLOCK + TURN + LANES;
-
-/// How many blocks ahead a pass over consecutive rows asks for memory.
-const LOOK_AHEAD: usize = 4;
+use crate::simd::{Bf16, Element, PAIR, Simd, copy_vectors, fill_vectors, finish_streams, splat, vectorized};
 
 macro_rules! with_element {
     ($storage:expr, $element:ident => $body:expr) => {
@@ -32,31 +26,80 @@ macro_rules! with_element {
     }};
 }
 
+/// The rows of a block: as many as fill its turns best.
+pub fn block_rows(width: usize) -> usize {
+    let rows = |turns: usize| turns * TURN / width;
+    [4, 3, 2].into_iter().max_by_key(|&turns| rows(turns) * 12 / turns).map_or(1, rows)
+}
+
+/// Where the pairs of a block lie in dense memory, from its first element.
+#[derive(Default)]
+struct Pattern {
+    /// The lines, length, pitch and width that it is for.
+    key: [usize; 4],
+    pairs: [usize; BLOCK / PAIR],
+    /// Whether a pair would straddle two runs of elements, so that there are none.
+    is_ragged: bool,
+    is_aligned: bool,
+}
+
+impl Pattern {
+    #[inline(never)]
+    fn set(&mut self, key @ [lines, length, pitch, width]: [usize; 4], columns: usize) {
+        let (runs, run) = if width == columns { (1, length * width) } else { (length, width) };
+        (self.key, self.is_aligned) = (key, columns.is_multiple_of(PAIR) || lines * runs == 1);
+        self.is_ragged = !run.is_multiple_of(PAIR) && lines * runs > 1;
+        let (mut line, mut row, mut element) = (0, 0, 0);
+        // The pairs after the last start again, since whole turns are loaded.
+        for pair in &mut self.pairs[..(lines * length * width).next_multiple_of(TURN) / PAIR] {
+            *pair = (line * pitch + row) * columns + element;
+            element += PAIR;
+            if element >= run {
+                (row, element) = (row + 1, 0);
+                if row == runs {
+                    (line, row) = (if line + 1 == lines { 0 } else { line + 1 }, 0);
+                }
+            }
+        }
+    }
+}
+
 pub struct Pass<'a> {
     running: Running<'a>,
-    blocks: *mut f32,
-    scalars: *mut f32,
+    registers: *mut f32,
+    /// The first element of each load, and then of each store.
+    memory: SmallVec<[*mut u8; 8]>,
+    /// Whether a load or a store always goes through its register.
+    is_scattered: bool,
     columns: Range<usize>,
     block_rows: usize,
     /// The rows since `begin`.
     rows_seen: usize,
+    pattern: Pattern,
 }
 
 impl<'a> Running<'a> {
     pub unsafe fn pass(self, memory: &mut Scratch) -> Pass<'a> {
-        let program = self.program;
-        let blocks = memory.floats(program.registers * REGISTER + program.numbers.len() * TURN);
-        let scalars = blocks.add(program.registers * REGISTER);
-        for (index, number) in program.numbers.iter().enumerate() {
-            let value = match *number {
-                Number::Host(index) => self.frame.scalars[index],
-                Number::Memory(at) => {
-                    with_element!(at.storage, E => (*self.frame.address::<E>(at).at(0)).to_f32())
-                }
+        let Running { program, frame, .. } = self;
+        let registers = memory.floats(program.floats);
+        vectorized!(frame.level, simd => for &(number, register) in &program.numbers {
+            let value = match number {
+                Number::Host(index) => frame.scalars[index],
+                Number::Memory(at) => with_element!(at.storage, E => (*frame.address::<E>(at).at(0)).to_f32()),
             };
-            scalars.add(index * TURN).cast::<[f32; TURN]>().write([value; TURN]);
+            fill_vectors(splat(simd, value), registers.add(register), TURN);
+        });
+        let accesses = || program.loads.iter().chain(&program.stores).map(|transfer| &transfer.access);
+        Pass {
+            running: self,
+            registers,
+            memory: accesses().map(|access| frame.address(access.operand).at(0)).collect(),
+            is_scattered: accesses().any(|access| !access.is_dense),
+            columns: 0..0,
+            block_rows: 0,
+            rows_seen: 0,
+            pattern: Pattern::default(),
         }
-        Pass { running: self, blocks, scalars, columns: 0..0, block_rows: 0, rows_seen: 0 }
     }
 }
 
@@ -69,31 +112,21 @@ impl Drop for Pass<'_> {
 impl Pass<'_> {
     /// Starts on at most `BLOCK` columns.
     pub unsafe fn begin(&mut self, columns: Range<usize>) {
-        self.begin_within(columns.len(), columns);
+        self.begin_in_blocks(block_rows(columns.len()), columns);
     }
 
-    /// Starts on some columns, and orders their sums as it would among `width`.
-    pub unsafe fn begin_within(&mut self, width: usize, columns: Range<usize>) {
+    /// The same in blocks of a given size, on which the order of the sums depends.
+    pub unsafe fn begin_in_blocks(&mut self, rows: usize, columns: Range<usize>) {
         let program = self.running.program;
-        self.block_rows = (BLOCK / width).min(program.rows);
-        (self.columns, self.rows_seen) = (columns, 0);
-        if !program.preamble.is_empty() {
-            self.execute(&program.preamble, Rows::run(0..self.block_rows), std::ptr::null());
+        (self.block_rows, self.columns, self.rows_seen) = (rows.min(program.rows), columns, 0);
+        if !program.constants.is_empty() {
+            self.load(&program.constants, Rows::run(0..self.block_rows), true);
         }
     }
 
     /// Runs a program that has no source.
     pub(super) unsafe fn run(&mut self, rows: Rows) {
-        for block in rows.parts(self.block_rows) {
-            if self.running.program.rows == 1 {
-                let later = self.columns.start + LOOK_AHEAD * BLOCK;
-                self.spans(block, &(later..later + BLOCK), ahead::request);
-            } else {
-                let start = block.start + LOOK_AHEAD * self.block_rows;
-                self.spans(Rows { start, ..block }, &self.columns, ahead::request);
-            }
-            self.run_block(block, std::ptr::null());
-        }
+        self.consume(rows, std::ptr::null());
     }
 
     /// Moves `rows` of `width` floats together, from a whole number of vectors apart.
@@ -107,30 +140,42 @@ impl Pass<'_> {
         }
     }
 
-    /// Runs the program on a source's results, after which `TURN` more floats must be readable.
+    /// Runs the program on a source's results, after which a turn more must be readable.
     pub unsafe fn consume(&mut self, rows: Rows, mut source: *const f32) {
-        let width = self.columns.len();
-        for block in rows.parts(self.block_rows) {
-            self.run_block(block, source);
-            source = source.add(block.count() * width);
+        let Running { program, frame, .. } = self.running;
+        let is_alone = source.is_null();
+        if self.rows_seen == 0 && !program.across && !program.reducers.is_empty() {
+            if !program.priming.is_empty() {
+                self.run_block(&program.priming, Rows::run(rows.start..rows.start + 1), source, false);
+            }
+            vectorized!(frame.level, simd => for index in 0..program.reducers.len() {
+                self.accumulator(index).clear(simd);
+            });
         }
+        for block in rows.parts(self.block_rows) {
+            self.run_block(&program.codes, block, source, is_alone);
+            source = source.wrapping_add(block.count() * self.columns.len());
+        }
+        self.rows_seen += rows.count();
     }
 
     /// Queues the memory that these rows will touch.
     pub fn look_ahead(&self, rows: Rows, ahead: &mut Ahead) {
-        self.spans(rows, &self.columns, |addresses| ahead.push(addresses));
-    }
-
-    #[inline(always)]
-    fn spans(&self, rows: Rows, columns: &Range<usize>, mut visit: impl FnMut(Range<usize>)) {
-        for code in &self.running.program.body {
-            if let Code::Load { access, .. } | Code::Store { access, .. } = code
+        let Running { program, frame, .. } = &self.running;
+        for Transfer { access, .. } in program.loads.iter().chain(&program.stores) {
+            if let Some((first, stride)) = access.line(rows.start, self.columns.start)
                 && access.operand.is_far
                 && !access.streams
             {
-                access.spans(rows, columns, |elements| {
-                    visit(self.running.frame.span(access.operand, elements))
-                });
+                let stride = stride * access.operand.storage.bytes();
+                let row = frame.span(access.operand, first..first + self.columns.len());
+                if rows.length == 1 {
+                    ahead.push_rows(row, rows.pitch * stride, rows.lines);
+                    continue;
+                }
+                for shift in (0..rows.lines).map(|line| line * rows.pitch * stride) {
+                    ahead.push_rows(row.start + shift..row.end + shift, stride, rows.length);
+                }
             }
         }
     }
@@ -145,59 +190,71 @@ impl Pass<'_> {
         }
     }
 
-    unsafe fn run_block(&mut self, rows: Rows, source: *const f32) {
-        self.execute(&self.running.program.body, rows, source);
-        self.rows_seen += rows.count();
-    }
-
-    #[inline(never)]
-    unsafe fn execute(&self, codes: &[Code], rows: Rows, source: *const f32) {
-        vectorized!(self.running.frame.level, simd => self.interpret(simd, codes, rows, source));
-    }
-
     #[inline(always)]
-    unsafe fn interpret<S: Simd>(&self, simd: S, codes: &[Code], rows: Rows, source: *const f32) {
-        let Running { program, frame, partials } = &self.running;
-        let (columns, count) = (&self.columns.clone(), rows.count() * self.columns.len());
-        for code in codes {
-            match *code {
-                Code::Load { ref access, to } => with_element!(access.operand.storage, E => {
-                    access.load(simd, frame.address::<E>(access.operand).at(0), rows, columns, self.block(to));
-                }),
-                Code::Store { from, ref access, rounded } => with_element!(access.operand.storage, E => {
-                    let (from, rounded) = (self.stream(from, source).0, rounded.map(|to| self.block(to)));
-                    access.store(simd, frame.address::<E>(access.operand).at(0), rows, columns, from, rounded);
-                }),
-                Code::Apply { function, operands: [x, y, z], to } => {
-                    let operands = [self.stream(x, source), self.stream(y, source), self.stream(z, source)];
-                    arithmetic::apply(simd, function, operands, self.block(to), count);
-                }
-                Code::Reduce { from, reduction } if program.across => {
-                    let (from, chunks) = (self.stream(from, source).0, program.columns.div_ceil(BLOCK));
-                    for row in 0..rows.count() {
-                        let target =
-                            partials.part(reduction, (rows.start + row) * chunks + columns.start / BLOCK, 0);
-                        self.accumulator(reduction).across(simd, from.add(row * columns.len()), target);
-                    }
-                }
-                Code::Reduce { from, reduction } => {
-                    self.accumulator(reduction).add(simd, self.stream(from, source).0, count)
-                }
-            }
+    unsafe fn run_block(&mut self, codes: &[Code], rows: Rows, source: *const f32, fetches: bool) {
+        let (program, level, width) = (self.running.program, self.running.frame.level, self.columns.len());
+        let key = [rows.lines, rows.length, rows.pitch, width];
+        if self.pattern.key.iter().zip(key).fold(0, |bits, (old, new)| bits | old ^ new) != 0 {
+            self.pattern.set(key, program.columns);
+        }
+        let (first, pairs) = (
+            rows.start * program.columns + self.columns.start,
+            (!self.pattern.is_ragged).then_some(&self.pattern.pairs),
+        );
+        let is_staged = self.is_scattered || pairs.is_none();
+        if is_staged {
+            self.load(&program.loads, rows, pairs.is_none());
+        }
+        let block = Block {
+            level,
+            registers: self.registers,
+            source,
+            count: rows.count() * width,
+            memory: &self.memory,
+            first,
+            pairs,
+            is_aligned: self.pattern.is_aligned && first.is_multiple_of(PAIR),
+            fetches,
+        };
+        block.run(codes);
+        if is_staged || program.across {
+            self.unload(rows, pairs.is_none());
         }
     }
 
-    #[inline(always)]
-    fn block(&self, register: usize) -> *mut f32 {
-        self.blocks.wrapping_add(register * REGISTER)
+    /// Fills the registers of the scattered loads, or of `all`.
+    #[inline(never)]
+    unsafe fn load(&self, loads: &[Transfer], rows: Rows, all: bool) {
+        let frame = &self.running.frame;
+        vectorized!(frame.level, simd => for Transfer { access, register } in loads {
+            with_element!(access.operand.storage, E => if all || !access.is_dense {
+                let base = frame.address::<E>(access.operand).at(0);
+                access.load(simd, base, rows, &self.columns, self.registers.add(*register));
+            });
+        });
+    }
+
+    /// Empties the registers of the scattered stores, or of `all`, and of reductions along rows.
+    #[inline(never)]
+    unsafe fn unload(&self, rows: Rows, all: bool) {
+        vectorized!(self.running.frame.level, simd => self.unload_on(simd, rows, all));
     }
 
     #[inline(always)]
-    fn stream(&self, register: Register, source: *const f32) -> Stream {
-        match register {
-            Register::Source => (source, TURN),
-            Register::Block(register) => (self.block(register), TURN),
-            Register::Scalar(index) => (self.scalars.wrapping_add(index * TURN), 0),
+    unsafe fn unload_on<S: Simd>(&self, simd: S, rows: Rows, all: bool) {
+        let (Running { program, frame, partials }, columns) = (&self.running, &self.columns);
+        for Transfer { access, register } in &program.stores {
+            with_element!(access.operand.storage, E => if all || !access.is_dense {
+                access.store(simd, frame.address::<E>(access.operand).at(0), rows, columns, self.registers.add(*register));
+            });
+        }
+        let chunks = program.columns.div_ceil(BLOCK);
+        for index in (0..program.reducers.len()).filter(|_| program.across) {
+            let accumulator = self.accumulator(index);
+            for row in 0..rows.count() {
+                let target = partials.part(index, (rows.start + row) * chunks + columns.start / BLOCK, 0);
+                accumulator.across(simd, accumulator.registers.add(row * columns.len()), target);
+            }
         }
     }
 
@@ -206,7 +263,7 @@ impl Pass<'_> {
         let reducer = &self.running.program.reducers[index];
         Accumulator {
             reduction: reducer.reduction,
-            registers: self.block(reducer.registers),
+            registers: self.registers.wrapping_add(reducer.registers),
             width: self.columns.len(),
             block_rows: self.block_rows,
             rows_seen: self.rows_seen,

@@ -5,7 +5,7 @@
 use tapetum_graph::{Binary, Error, Reduction, reference};
 
 use super::Program;
-use super::pass::REGISTER;
+use super::interpret::REGISTER;
 use crate::context::{Frame, Team, run_at};
 use crate::memory::{Scratch, Shared};
 use crate::simd::*;
@@ -16,7 +16,7 @@ pub fn planes(reduction: Reduction) -> usize {
     if reduction == Reduction::Variance { 3 } else { 1 }
 }
 
-fn identity(reduction: Reduction) -> f32 {
+pub fn identity(reduction: Reduction) -> f32 {
     if reduction == Reduction::Max { f32::NEG_INFINITY } else { 0.0 }
 }
 
@@ -123,47 +123,22 @@ pub struct Accumulator {
 }
 
 impl Accumulator {
+    /// Empties the registers. A variance's origins, which hold one row, are repeated over the block.
     #[inline(always)]
-    pub unsafe fn add<S: Simd>(&self, simd: S, values: *const f32, count: usize) {
-        let Self { reduction, registers: totals, width, block_rows, rows_seen } = *self;
-        let (squares, origins) = (totals.wrapping_add(REGISTER), totals.wrapping_add(2 * REGISTER));
-        let nothing = splat(simd, identity(reduction));
-        if rows_seen == 0 {
-            for index in starts(block_rows * width) {
-                store(nothing, totals.add(index));
-                if reduction == Reduction::Variance {
-                    store(nothing, squares.add(index));
+    pub unsafe fn clear<S: Simd>(&self, simd: S) {
+        let Self { reduction, registers, width, block_rows, .. } = *self;
+        fill_vectors(splat(simd, identity(reduction)), registers, block_rows * width);
+        if reduction == Reduction::Variance {
+            fill_vectors(splat(simd, 0.0), registers.add(REGISTER), block_rows * width);
+            let origins = registers.add(2 * REGISTER);
+            for row in 1..block_rows {
+                for column in starts(width) {
+                    store_first(
+                        load(simd, origins.add(column)),
+                        origins.add(row * width + column),
+                        width - column,
+                    );
                 }
-            }
-            for row in (0..block_rows).filter(|_| reduction == Reduction::Variance) {
-                copy_vectors(simd, values, origins.add(row * width), width);
-            }
-        }
-        macro_rules! each {
-            (|$index:ident| $term:expr, |$kept:ident| $update:block) => {{
-                for $index in starts(count / LANES * LANES) {
-                    let $kept = $term;
-                    $update
-                }
-                if count % LANES != 0 {
-                    let $index = count / LANES * LANES;
-                    let $kept = first_lanes(simd, count % LANES).select($term, nothing);
-                    $update
-                }
-            }};
-        }
-        match reduction {
-            Reduction::Sum => each!(|index| load(simd, values.add(index)), |term| {
-                store(load(simd, totals.add(index)) + term, totals.add(index));
-            }),
-            Reduction::Max => each!(|index| load(simd, values.add(index)), |term| {
-                store(maths::maximum(load(simd, totals.add(index)), term), totals.add(index));
-            }),
-            Reduction::Variance => {
-                each!(|index| load(simd, values.add(index)) - load(simd, origins.add(index)), |term| {
-                    store(load(simd, totals.add(index)) + term, totals.add(index));
-                    store(term.mul_add(term, load(simd, squares.add(index))), squares.add(index));
-                })
             }
         }
     }

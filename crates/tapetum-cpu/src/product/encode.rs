@@ -1,8 +1,8 @@
 //! Turns floats into the words of a product.
 
-use fearless_simd::{Level, u32x16};
+use fearless_simd::{Level, u16x32, u32x16};
 
-use super::{Format, ROW_TAIL};
+use super::{Format, RowBlock};
 use crate::simd::*;
 
 /// The rows that [`encode_rows`] takes at once.
@@ -16,7 +16,7 @@ const ROUNDING: f32 = 12_582_912.0;
 
 /// A factor that brings numbers whose squares sum to `squares` into the range where squaring is safe.
 #[inline(always)]
-fn rescue<S: Simd>(squares: Vector<S>) -> Vector<S> {
+pub fn rescue<S: Simd>(squares: Vector<S>) -> Vector<S> {
     let simd = squares.token();
     let large = squares.simd_gt(1e36).select(splat(simd, 1e-24), splat(simd, 1.0));
     squares.simd_lt(1e-26).select(splat(simd, 1e22), large)
@@ -25,82 +25,138 @@ fn rescue<S: Simd>(squares: Vector<S>) -> Vector<S> {
 /// The step between integers, and its inverse, for numbers whose squares sum to `squares` after
 /// being multiplied by `factor`. NaN and infinity stay in the step, and so reach the results.
 #[inline(always)]
-fn steps<S: Simd>(squares: Vector<S>, factor: Vector<S>) -> (Vector<S>, Vector<S>) {
+pub fn steps<S: Simd>(squares: Vector<S>, factor: Vector<S>) -> (Vector<S>, Vector<S>) {
     let step = squares.sqrt() / (factor * NORM);
     (step, step.simd_lt(f32::MIN_POSITIVE).select(splat(step.token(), 0.0), step.recip()))
 }
 
+/// The nearest number of steps, in the low half of each lane.
+#[inline(always)]
+pub fn round_to_steps<S: Simd>(values: Vector<S>, inverse_step: Vector<S>) -> u32x16<S> {
+    values.mul_add(inverse_step, ROUNDING).to_bits()
+}
+
 #[inline(always)]
 fn halves<S: Simd>(format: Format, values: Vector<S>, inverse_step: Vector<S>) -> u32x16<S> {
-    if format == Format::I16 { values.mul_add(inverse_step, ROUNDING).to_bits() } else { Bf16::round(values) }
+    if format == Format::I16 { round_to_steps(values, inverse_step) } else { Bf16::round(values) }
 }
 
-/// Encodes each `(source, target)` row of `depth` floats, which are overwritten up to a whole
-/// vector. Integer rows are first multiplied by `balance`.
+/// Encodes rows of `depth` floats as integers, after multiplying them by `balance`. Each row comes with its
+/// number in `block`. Both are read up to a whole pair of vectors.
 pub unsafe fn encode_rows(
     level: Level,
-    format: Format,
-    rows: &[(*mut f32, *mut f32)],
+    rows: &[(*const f32, usize)],
     depth: usize,
     balance: *const f32,
+    block: RowBlock,
 ) {
-    vectorized!(level, simd => match format {
-        Format::I16 => integer_rows(simd, rows, depth, balance),
-        Format::F32 => for &(source, target) in rows {
-            copy_vectors(simd, source, target, depth);
-        },
-        Format::Bf16 => for &(source, target) in rows {
-            *source.add(depth) = 0.0;
-            for index in starts(depth) {
-                Bf16::store(load(simd, source.add(index)), target.cast::<Bf16>().add(index));
+    vectorized!(level, simd => integer_rows(simd, rows, depth, balance, block));
+}
+
+/// The sums of neighbouring lanes of `first`, and then of `second`.
+#[inline(always)]
+fn fold<S: Simd>(first: Vector<S>, second: Vector<S>) -> Vector<S> {
+    first.unzip_low(second) + first.unzip_high(second)
+}
+
+/// The sums of the squares of four rows, each in four lanes.
+#[inline(always)]
+unsafe fn row_squares<S: Simd>(
+    simd: S,
+    sources: [*const f32; 4],
+    factors: Option<[f32; 4]>,
+    depth: usize,
+    balance: *const f32,
+) -> Vector<S> {
+    let (zero, last) = (splat(simd, 0.0), (depth - 1) / LANES * LANES);
+    let mut squares = [zero; 4];
+    macro_rules! add {
+        ($index:expr, |$values:ident| $kept:expr) => {
+            for row in 0..4 {
+                let $values = load(simd, sources[row].add($index)) * load(simd, balance.add($index));
+                let values = if let Some(factors) = factors { $kept * factors[row] } else { $kept };
+                squares[row] = values.mul_add(values, squares[row]);
             }
-        },
-    });
+        };
+    }
+    for index in starts(last) {
+        keep_loop();
+        add!(index, |values| values);
+    }
+    add!(last, |values| first_lanes(simd, depth - last).select(values, zero));
+    fold(fold(squares[0], squares[1]), fold(squares[2], squares[3]))
 }
 
 #[inline(always)]
-unsafe fn integer_rows<S: Simd>(simd: S, rows: &[(*mut f32, *mut f32)], depth: usize, balance: *const f32) {
-    let (zero, last) = (splat(simd, 0.0), (depth - 1) / LANES * LANES);
-    let last_lanes = first_lanes(simd, depth - last);
-    let mut sums = [1.0; MOST_ROWS];
-    for (sum, &(source, _)) in sums.iter_mut().zip(rows) {
-        let values = last_lanes.select(load(simd, source.add(last)) * load(simd, balance.add(last)), zero);
-        let mut squares = values * values;
-        store(values, source.add(last));
-        for index in starts(last) {
-            let values = load(simd, source.add(index)) * load(simd, balance.add(index));
-            squares = values.mul_add(values, squares);
-            store(values, source.add(index));
-        }
-        *sum = squares.reduce_sum();
+unsafe fn integer_rows<S: Simd>(
+    simd: S,
+    rows: &[(*const f32, usize)],
+    depth: usize,
+    balance: *const f32,
+    block: RowBlock,
+) {
+    // Rows go in fours, and the last fills up its four.
+    let four = |first: usize| [0, 1, 2, 3].map(|row| *rows.get_unchecked((first + row).min(rows.len() - 1)));
+    let (mut sums, mut steps_of, mut inverses) =
+        ([splat(simd, 1.0); MOST_ROWS / 4], [0.0; MOST_ROWS], [0.0; MOST_ROWS]);
+    for (quad, sums) in sums[..rows.len().div_ceil(4)].iter_mut().enumerate() {
+        *sums = row_squares(simd, four(4 * quad).map(|row| row.0), None, depth, balance);
     }
     // Roots and divisions are slow, so sixteen rows share each.
-    let scale_at = Format::I16.row_size(depth) - ROW_TAIL;
-    for (rows, sums) in rows.chunks(LANES).zip(sums.as_chunks_mut::<LANES>().0) {
-        let factors = rescue(load(simd, sums.as_ptr()));
+    for (first, sums) in starts(rows.len()).zip(sums.as_chunks_mut::<4>().0) {
+        let mut squares = fold(fold(sums[0], sums[1]), fold(sums[2], sums[3]));
+        let factors = rescue(squares);
         if factors.simd_ne(1.0).any_true() {
-            for (lane, &(source, _)) in rows.iter().enumerate().filter(|&(lane, _)| factors[lane] != 1.0) {
-                let mut squares = zero;
-                for index in starts(depth) {
-                    let values = load(simd, source.add(index)) * factors[lane];
-                    squares = values.mul_add(values, squares);
-                }
-                sums[lane] = squares.reduce_sum();
+            for (quad, &factors) in factors.to_array().as_chunks::<4>().0.iter().enumerate() {
+                let sources = four(first + 4 * quad).map(|row| row.0);
+                sums[quad] = row_squares(simd, sources, Some(factors), depth, balance);
             }
+            squares = fold(fold(sums[0], sums[1]), fold(sums[2], sums[3]));
         }
-        let (step, inverse) = steps(load(simd, sums.as_ptr()), factors);
-        let (step, inverse) = (step.to_array(), inverse.to_array());
-        for (lane, &(source, target)) in rows.iter().enumerate() {
-            let inverse = splat(simd, inverse[lane]);
-            for index in starts(depth) {
-                store_halves(
-                    halves(Format::I16, load(simd, source.add(index)), inverse),
-                    target.cast::<u16>().add(index),
-                );
-            }
-            *target.add(scale_at) = step[lane];
-        }
+        let (step, inverse) = steps(squares, factors);
+        store(step, steps_of.as_mut_ptr().add(first));
+        store(inverse, inverses.as_mut_ptr().add(first));
     }
+    for (row, &(source, number)) in rows.iter().enumerate() {
+        let (inverse, target) = (splat(simd, *inverses.get_unchecked(row)), block.row(number));
+        for index in (0..depth.div_ceil(PAIR)).map(|pair| pair * PAIR) {
+            keep_loop();
+            let first =
+                round_to_steps(load(simd, source.add(index)) * load(simd, balance.add(index)), inverse);
+            let index = index + LANES;
+            let second =
+                round_to_steps(load(simd, source.add(index)) * load(simd, balance.add(index)), inverse);
+            let words = first.bitcast::<u16x32<S>>().unzip_low(second.bitcast::<u16x32<S>>());
+            store(words.bitcast::<Vector<S>>(), target.add(index / PAIR * LANES));
+        }
+        *block.scales.add(number) = *steps_of.get_unchecked(row);
+    }
+}
+
+/// Encodes `depth` rows of `columns`, `stride` elements apart, as `bf16` panels. `words` is where the first
+/// panel takes the first row.
+#[inline(never)]
+pub unsafe fn interleave_rows<E: Element>(
+    level: Level,
+    source: *const E,
+    stride: usize,
+    [depth, columns]: [usize; 2],
+    words: *mut f32,
+    panel_size: usize,
+) {
+    vectorized!(level, simd => for word in 0..depth.div_ceil(2) {
+        let (row, mut target) = (source.add(2 * word * stride), words.add(word * LANES));
+        for column in (0..columns).step_by(PAIR) {
+            let low = E::load_halves(simd, row.add(column)).bitcast::<u16x32<_>>();
+            let high = if 2 * word + 1 < depth { E::load_halves(simd, row.add(stride + column)) } else { splat(simd, 0.0) };
+            let (first, second) = low.interleave(high.bitcast::<u16x32<_>>());
+            store(first.bitcast::<Vector<_>>(), target);
+            if column + LANES < columns {
+                store(second.bitcast::<Vector<_>>(), target.add(panel_size));
+            }
+            target = target.wrapping_add(2 * panel_size);
+        }
+    });
 }
 
 /// Encodes `depth` vectors, `stride` elements apart, as one panel.

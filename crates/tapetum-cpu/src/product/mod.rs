@@ -12,8 +12,8 @@ mod tests;
 mod weights;
 
 pub use blocks::{Blocked, CHUNK_PANELS, run_blocks};
-pub use encode::{MOST_ROWS, encode_columns, encode_rows};
-pub use multiply::{Left, Product, TILE_ROWS};
+pub use encode::{MOST_ROWS, encode_columns, encode_rows, interleave_rows, rescue, round_to_steps, steps};
+pub use multiply::{Left, Product, RowBlock, TILE_ROWS};
 use tapetum_graph::Precision;
 pub use weights::{Encoded, KeptWeights, Matrix, Weights};
 
@@ -60,10 +60,11 @@ impl Format {
         (1 + self.words(depth)) * LANES
     }
 
-    /// The words of a row: whole vectors of numbers, then its scale. The spare words also keep rows
-    /// from falling into the same cache sets.
+    /// The words of a row: whole cache lines, and in a long row an odd number, so that rows fall into
+    /// different cache sets.
     pub fn row_size(self, depth: usize) -> usize {
-        self.words(depth.next_multiple_of(LANES)) + ROW_TAIL
+        let lines = self.words(depth).div_ceil(LANES);
+        (lines | usize::from(lines >= 8)) * LANES
     }
 
     /// For profiles.
@@ -71,5 +72,3 @@ impl Format {
         format!(", {algorithm} {}", format!("{self:?}").to_lowercase())
     }
 }
-
-const ROW_TAIL: usize = 4;

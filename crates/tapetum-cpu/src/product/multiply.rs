@@ -1,14 +1,65 @@
 //! The register-tile kernel, written once for every format and instruction set.
 
+use std::ops::Range;
+
 use fearless_simd::{Level, i16x32, i32x16};
 
-use super::{Format, ROW_TAIL};
+use super::Format;
 use crate::ahead::Ahead;
 use crate::simd::*;
 
 /// Six rows of one panel fill AVX2's registers (12 sums, 2 columns, a row and a product), and six
 /// rows of four panels fill AVX-512's.
 pub const TILE_ROWS: usize = 6;
+
+/// The cache lines that are requested at once. More would hold up the product's own loads.
+const BURST: usize = 4;
+
+/// How a tile fetches memory while it multiplies.
+#[derive(Clone, Copy)]
+struct Fetch {
+    /// The weights that come next, and how far each word moves in them.
+    weights: *const f32,
+    pace: usize,
+    /// The words between two requests to the queue, and the lines of each.
+    stretch: usize,
+    lines: usize,
+}
+
+/// Rows of words, and a scale for each if they are integers.
+#[derive(Clone, Copy)]
+pub struct RowBlock {
+    pub words: *mut f32,
+    pub scales: *mut f32,
+    pub row_size: usize,
+}
+
+impl RowBlock {
+    /// The floats that a block takes, in whole cache lines.
+    pub fn size(rows: usize, row_size: usize) -> usize {
+        rows * row_size + rows.next_multiple_of(LANES)
+    }
+
+    pub fn new(start: *mut f32, rows: usize, row_size: usize) -> Self {
+        Self { words: start, scales: start.wrapping_add(rows * row_size), row_size }
+    }
+
+    #[inline(always)]
+    pub fn row(&self, row: usize) -> *mut f32 {
+        self.words.wrapping_add(row * self.row_size)
+    }
+
+    #[inline(always)]
+    pub fn left(&self, rows: Range<usize>) -> Left {
+        Left {
+            words: self.row(rows.start),
+            scales: self.scales.wrapping_add(rows.start),
+            row_stride: self.row_size,
+            word_stride: 1,
+            rows: rows.len(),
+        }
+    }
+}
 
 /// The left side of a product.
 #[derive(Clone, Copy)]
@@ -21,17 +72,6 @@ pub struct Left {
 }
 
 impl Left {
-    /// Rows as [`encode_rows`](super::encode_rows) writes them, `row_size` apart.
-    pub fn rows(start: *const f32, row_size: usize, rows: usize) -> Self {
-        Self {
-            words: start,
-            scales: start.wrapping_add(row_size - ROW_TAIL),
-            row_stride: row_size,
-            word_stride: 1,
-            rows,
-        }
-    }
-
     /// The first `rows` columns of a panel.
     pub fn panel(start: *const f32, rows: usize) -> Self {
         Self { words: start.wrapping_add(LANES), scales: start, row_stride: 1, word_stride: LANES, rows }
@@ -97,27 +137,38 @@ impl Product {
         let next = if last { self.next_right } else { self.right.add((panel + PANELS) * self.panel_size) };
         // Each strip of rows fetches its share of the next panels.
         let pace = (PANELS * LANES).div_ceil(rows.div_ceil(TILE_ROWS).max(1)).min(LANES);
-        for (strip, row) in (0..rows).step_by(TILE_ROWS).enumerate() {
-            ahead.advance(PANELS);
-            let fetch = (next.wrapping_add(strip * words * pace), pace);
-            match rows - row {
-                5.. => self.tile::<S, D, 6, PANELS>(simd, row, panel, fetch),
-                3.. => self.tile::<S, D, 4, PANELS>(simd, row, panel, fetch),
-                _ => self.tile::<S, D, 2, PANELS>(simd, row, panel, fetch),
-            }
+        let lines = ahead.pace() * PANELS;
+        let stretches = lines.div_ceil(BURST).min(words.div_ceil(8)).max(1);
+        let mut fetch = Fetch {
+            weights: next,
+            pace,
+            stretch: words.div_ceil(stretches),
+            lines: lines.div_ceil(stretches),
+        };
+        let mut row = 0;
+        while row < rows {
+            // Short tiles have too few sums to hide their latency, so the last two share their rows.
+            row += match rows - row {
+                5 | 6 | 9.. => self.tile::<S, D, 6, PANELS>(simd, row, panel, fetch, ahead),
+                3.. => self.tile::<S, D, 4, PANELS>(simd, row, panel, fetch, ahead),
+                _ => self.tile::<S, D, 2, PANELS>(simd, row, panel, fetch, ahead),
+            };
+            fetch.weights = fetch.weights.wrapping_add(words * pace);
         }
         PANELS
     }
 
     /// The last of the `ROWS` may be missing; it is then computed from the one before, and dropped.
+    /// Returns the number of rows.
     #[inline(always)]
     unsafe fn tile<S: Simd, D: Dot, const ROWS: usize, const PANELS: usize>(
         &self,
         simd: S,
         first_row: usize,
         first_panel: usize,
-        (mut fetch, pace): (*const f32, usize),
-    ) {
+        Fetch { mut weights, pace, stretch, lines }: Fetch,
+        ahead: &mut Ahead,
+    ) -> usize {
         let Self { left, panel_size, sums_stride, accumulate, .. } = *self;
         let rows = (left.rows - first_row).min(ROWS);
         let start = left.words.add(first_row * left.row_stride);
@@ -129,80 +180,73 @@ impl Product {
         let mut sums = [[splat(simd, 0.0); PANELS]; ROWS];
         // Hiding how the rows relate makes the compiler keep a register for each.
         let (starts, words) = (std::hint::black_box(starts), self.format.words(self.depth));
-        for word in 0..words {
-            prefetch(fetch);
-            fetch = fetch.wrapping_add(pace);
-            let mut columns = [splat(simd, 0.0); PANELS];
-            for panel in 0..PANELS {
-                columns[panel] = load(simd, right.add(panel * panel_size + (1 + word) * LANES));
-            }
-            for row in 0..ROWS {
-                let broadcast = splat(simd, *starts[row].add(word * left.word_stride));
+        let mut first = 0;
+        while first < words {
+            ahead.advance(lines);
+            let end = words.min(first + stretch);
+            for word in first..end {
+                prefetch(weights);
+                weights = weights.wrapping_add(pace);
+                let mut columns = [splat(simd, 0.0); PANELS];
                 for panel in 0..PANELS {
-                    sums[row][panel] = D::dot(sums[row][panel], broadcast, columns[panel]);
+                    columns[panel] = load(simd, right.add(panel * panel_size + (1 + word) * LANES));
+                }
+                for row in 0..ROWS {
+                    let broadcast = splat(simd, *starts[row].add(word * left.word_stride));
+                    for panel in 0..PANELS {
+                        sums[row][panel] = D::dot(sums[row][panel], broadcast, columns[panel]);
+                    }
                 }
             }
+            first = end;
         }
-        let target = self.sums.add(first_row * sums_stride + first_panel * LANES);
-        for row in 0..ROWS {
-            if row == ROWS - 1 && rows < ROWS {
-                break;
-            }
-            let row_scale = left.scales.wrapping_add((first_row + row) * left.row_stride);
-            for panel in 0..PANELS {
-                let target = target.add(row * sums_stride + panel * LANES);
-                let sum = D::finish(sums[row][panel], row_scale, right.add(panel * panel_size));
-                store(if accumulate { sum + load(simd, target) } else { sum }, target);
-            }
+        let (target, scales) = (
+            self.sums.add(first_row * sums_stride + first_panel * LANES),
+            left.scales.wrapping_add(first_row),
+        );
+        let mut column_scales = [splat(simd, 0.0); PANELS];
+        for panel in 0..PANELS {
+            column_scales[panel] = D::scale(simd, right.add(panel * panel_size), false);
         }
+        macro_rules! finish {
+            (|$target:ident| $earlier:expr) => {
+                unrolled!(row in [0 1 2 3 4 5] under ROWS => if row < ROWS - 1 || rows == ROWS {
+                    let row_scale = D::scale(simd, scales.wrapping_add(row), true);
+                    unrolled!(panel in [0 1 2 3] under PANELS => {
+                        let $target = target.add(row * sums_stride + panel * LANES);
+                        store(D::finish(sums[row][panel], row_scale, column_scales[panel], $earlier), $target)
+                    })
+                })
+            };
+        }
+        if accumulate {
+            finish!(|target| Some(load(simd, target)))
+        } else {
+            finish!(|target| None)
+        }
+        ROWS
     }
-}
-
-#[inline(always)]
-fn is_avx512<S: Simd>(simd: S) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return matches!(simd.level(), Level::Avx512(_));
-    #[cfg(not(target_arch = "x86_64"))]
-    return (false, simd).0;
 }
 
 /// A format's step of a sum. Words and sums travel as the bits of floats.
 trait Dot {
     unsafe fn dot<S: Simd>(sums: Vector<S>, left: Vector<S>, right: Vector<S>) -> Vector<S>;
 
+    /// A row's scale in every lane, or the scales of a panel's columns.
     #[inline(always)]
-    unsafe fn finish<S: Simd>(
-        sums: Vector<S>,
-        _row_scale: *const f32,
-        _column_scales: *const f32,
-    ) -> Vector<S> {
-        sums
+    unsafe fn scale<S: Simd>(simd: S, _at: *const f32, _is_row: bool) -> Vector<S> {
+        splat(simd, 1.0)
     }
-}
 
-/// Returns the result of one AVX-512 instruction if `S` has them. It is written in assembly since
-/// the compiler would split the integer one in two, and lacks the feature for the other.
-macro_rules! on_avx512 {
-    ($instruction:literal, $sums:ident, $left:ident, $right:ident) => {
-        #[cfg(target_arch = "x86_64")]
-        if is_avx512($sums.token()) {
-            use std::arch::x86_64::__m512;
-            use std::mem::transmute;
-
-            #[target_feature(enable = "avx512f")]
-            #[inline]
-            unsafe fn step(mut sums: __m512, left: __m512, right: __m512) -> __m512 {
-                std::arch::asm!(
-                    concat!($instruction, " {}, {}, {}"),
-                    inout(zmm_reg) sums, in(zmm_reg) left, in(zmm_reg) right,
-                    options(pure, nomem, nostack, preserves_flags),
-                );
-                sums
-            }
-            let [sums, left, right] = transmute::<[[f32; LANES]; 3], [__m512; 3]>([*$sums, *$left, *$right]);
-            return Vector::load_array($sums.token(), transmute::<__m512, [f32; LANES]>(step(sums, left, right)));
-        }
-    };
+    #[inline(always)]
+    fn finish<S: Simd>(
+        sums: Vector<S>,
+        _row: Vector<S>,
+        _columns: Vector<S>,
+        earlier: Option<Vector<S>>,
+    ) -> Vector<S> {
+        if let Some(earlier) = earlier { sums + earlier } else { sums }
+    }
 }
 
 struct Floats;
@@ -225,12 +269,19 @@ impl Dot for Integers {
     }
 
     #[inline(always)]
-    unsafe fn finish<S: Simd>(
+    unsafe fn scale<S: Simd>(simd: S, at: *const f32, is_row: bool) -> Vector<S> {
+        if is_row { splat(simd, *at) } else { load(simd, at) }
+    }
+
+    #[inline(always)]
+    fn finish<S: Simd>(
         sums: Vector<S>,
-        row_scale: *const f32,
-        column_scales: *const f32,
+        row: Vector<S>,
+        columns: Vector<S>,
+        earlier: Option<Vector<S>>,
     ) -> Vector<S> {
-        sums.bitcast::<i32x16<S>>().to_float::<Vector<S>>() * load(sums.token(), column_scales) * *row_scale
+        let sums = sums.bitcast::<i32x16<S>>().to_float::<Vector<S>>() * columns;
+        if let Some(earlier) = earlier { sums.mul_add(row, earlier) } else { sums * row }
     }
 }
 

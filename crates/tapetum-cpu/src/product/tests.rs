@@ -2,9 +2,9 @@
 
 use tapetum_graph::random;
 
-use super::{Format, Left, Product, encode_columns, encode_rows};
+use super::{Format, Product, RowBlock, encode_columns, encode_rows};
 use crate::InstructionSet;
-use crate::simd::{LANES, vectorized};
+use crate::simd::{Bf16, Gathered, LANES, PAIR, vectorized};
 
 fn values(seed: u8, count: usize) -> Vec<f32> {
     (0..count).map(|index| random::uniform([seed; 8], index) - 0.5).collect()
@@ -13,19 +13,28 @@ fn values(seed: u8, count: usize) -> Vec<f32> {
 /// The largest error of a product, over the root of its depth.
 fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]: [usize; 3]) -> f32 {
     let (level, columns, stride) =
-        (set.level().unwrap(), panels * LANES, depth.next_multiple_of(LANES) + LANES);
+        (set.level().unwrap(), panels * LANES, depth.next_multiple_of(PAIR) + PAIR);
     let (left, right, balance) = (values(1, rows * stride), values(2, depth * columns), vec![1.0; stride]);
     let (row_size, panel_size) = (format.row_size(depth), format.panel_size(depth));
     let [mut encoded_left, mut encoded_right, mut sums] =
-        [rows * row_size, panels * panel_size, rows * columns].map(|size| vec![f32::NAN; size]);
-    let mut staging = left.clone();
+        [RowBlock::size(rows, row_size), panels * panel_size, rows * columns]
+            .map(|size| vec![f32::NAN; size]);
     // SAFETY: each buffer has the size that its layout states.
     unsafe {
-        let (source, target, panel) =
-            (staging.as_mut_ptr(), encoded_left.as_mut_ptr(), encoded_right.as_mut_ptr());
-        let pairs: Vec<_> =
-            (0..rows).map(|row| (source.add(row * stride), target.add(row * row_size))).collect();
-        encode_rows(level, format, &pairs, depth, balance.as_ptr());
+        let (block, panel) =
+            (RowBlock::new(encoded_left.as_mut_ptr(), rows, row_size), encoded_right.as_mut_ptr());
+        for row in 0..rows {
+            let (source, target) = (left.as_ptr().add(row * stride), block.row(row));
+            match format {
+                Format::F32 => target.copy_from(source, depth),
+                Format::Bf16 => vectorized!(level, simd => Bf16::copy(simd, source, target.cast(), depth)),
+                Format::I16 => {}
+            }
+        }
+        if format == Format::I16 {
+            let sources: Vec<_> = (0..rows).map(|row| (left.as_ptr().add(row * stride), row)).collect();
+            encode_rows(level, &sources, depth, balance.as_ptr(), block);
+        }
         for index in 0..panels {
             encode_columns(
                 level,
@@ -36,7 +45,7 @@ fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]:
                 panel.add(index * panel_size),
             );
         }
-        let (left, sums) = (Left::rows(target, row_size, rows), sums.as_mut_ptr());
+        let (left, sums) = (block.left(0..rows), sums.as_mut_ptr());
         let product = Product {
             format,
             depth,

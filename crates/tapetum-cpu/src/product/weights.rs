@@ -51,11 +51,17 @@ impl Matrix {
             if let [Some(tap)] = taps {
                 let source = weights.add(tap + columns.start * column_stride);
                 while column_stride == 1 && done < channels {
+                    // Each row is far from the last, which the processor does not foresee.
+                    prefetch(source.wrapping_add(done * channel_stride + LANES));
                     let values = present.select(load(simd, source.add(done * channel_stride)), zero);
                     store(values, target.add(done * LANES));
                     done += 1;
                 }
                 while channel_stride == 1 && columns.len() == LANES && done + 4 <= channels {
+                    for row in 0..4 {
+                        let row = (done + row) % LANES * column_stride;
+                        prefetch(source.wrapping_add(row + done + 4 * LANES));
+                    }
                     transpose_four(simd, source.add(done), column_stride, target.add(done * LANES));
                     done += 4;
                 }
@@ -190,8 +196,8 @@ impl Weights {
         let place = |matrix| {
             let (depth, positions) = self.products(matrix);
             let (balance, panel_size) = (start.skip(floats), self.format.panel_size(depth));
-            let panels = balance.skip(depth.next_multiple_of(LANES));
-            floats += depth.next_multiple_of(LANES) + positions * matrix.panels() * panel_size;
+            let panels = balance.skip(depth.next_multiple_of(PAIR));
+            floats += depth.next_multiple_of(PAIR) + positions * matrix.panels() * panel_size;
             Encoded { balance, panels, panel_count: matrix.panels(), panel_size }
         };
         (self.matrices.iter().map(place).collect(), floats)

@@ -6,9 +6,12 @@
 pub mod maths;
 
 pub use fearless_simd::prelude::*;
-use fearless_simd::{f32x16, i32x16, mask32x16, u8x16, u16x16, u32x16};
+use fearless_simd::{f32x16, i32x16, mask32x16, u8x16, u16x16, u16x32, u32x16};
 
 pub const LANES: usize = 16;
+
+/// The elements of two vectors: a cache line of `bf16`.
+pub const PAIR: usize = 2 * LANES;
 
 pub type Vector<S> = f32x16<S>;
 
@@ -36,6 +39,15 @@ macro_rules! vectorized {
 }
 pub(crate) use vectorized;
 
+/// Evaluates `$body` for each listed number under `$count`. A loop over an array of vectors that the compiler
+/// chose not to unroll would move the whole array from registers to memory.
+macro_rules! unrolled {
+    ($index:ident in [$($number:literal)*] under $count:expr => $body:expr) => {{
+        $(if $number < $count { let $index: usize = $number; $body; })*
+    }};
+}
+pub(crate) use unrolled;
+
 /// Evaluates `$body` with `$element` naming the type of a float slot's elements.
 macro_rules! with_float {
     ($storage:expr, $element:ident => $body:expr) => {
@@ -49,6 +61,32 @@ macro_rules! with_float {
     };
 }
 pub(crate) use with_float;
+
+/// Returns the result of one AVX-512 instruction if `S` has them. It is written in assembly since
+/// the compiler would split the integer dot product in two, and lacks the feature for `bf16`.
+macro_rules! on_avx512 {
+    ($instruction:literal, $sums:ident, $left:ident, $right:ident) => {
+        #[cfg(target_arch = "x86_64")]
+        if $crate::simd::is_avx512($sums.token()) {
+            use std::arch::x86_64::__m512;
+            use std::mem::transmute;
+
+            #[target_feature(enable = "avx512f")]
+            #[inline]
+            unsafe fn step(mut sums: __m512, left: __m512, right: __m512) -> __m512 {
+                std::arch::asm!(
+                    concat!($instruction, " {}, {}, {}"),
+                    inout(zmm_reg) sums, in(zmm_reg) left, in(zmm_reg) right,
+                    options(pure, nomem, nostack, preserves_flags),
+                );
+                sums
+            }
+            let [sums, left, right] = transmute::<[[f32; LANES]; 3], [__m512; 3]>([*$sums, *$left, *$right]);
+            return Vector::load_array($sums.token(), transmute::<__m512, [f32; LANES]>(step(sums, left, right)));
+        }
+    };
+}
+pub(crate) use on_avx512;
 
 #[inline(always)]
 pub fn splat<S: Simd>(simd: S, value: f32) -> Vector<S> {
@@ -65,14 +103,14 @@ pub unsafe fn store<S: Simd>(values: Vector<S>, target: *mut f32) {
     target.cast::<[f32; LANES]>().write_unaligned(values.to_array());
 }
 
-/// Writes the first `count` lanes, or all if there are fewer, and returns them as they were rounded.
+/// Writes the first `count` lanes, or all if there are fewer.
 #[inline(always)]
-pub unsafe fn store_first<S: Simd, E: Element>(values: Vector<S>, target: *mut E, count: usize) -> Vector<S> {
+pub unsafe fn store_first<S: Simd, E: Element>(values: Vector<S>, target: *mut E, count: usize) {
     if count >= LANES {
         return E::store(values, target);
     }
     let mut whole = [E::default(); LANES];
-    let rounded = E::store(values, whole.as_mut_ptr());
+    E::store(values, whole.as_mut_ptr());
     // Four copies of fixed sizes are much cheaper than a call to `memcpy`.
     let mut done = 0;
     for size in [8, 4, 2, 1] {
@@ -81,28 +119,35 @@ pub unsafe fn store_first<S: Simd, E: Element>(values: Vector<S>, target: *mut E
             done += size;
         }
     }
-    rounded
 }
 
-/// Writes a whole vector to an address that 16 divides, past the cache where the processor can, and
-/// returns it as it was rounded. Other threads see it only after [`finish_streams`].
+/// Writes a whole cache line, past the cache where the processor can. Other threads see it only after
+/// [`finish_streams`].
 #[inline(always)]
-pub unsafe fn stream<S: Simd, E: Element>(values: Vector<S>, target: *mut E) -> Vector<S> {
+pub unsafe fn stream<S: Simd>(values: Vector<S>, line: *mut f32) {
     #[cfg(target_arch = "x86_64")]
     {
-        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_stream_si128};
-        let mut whole = [E::default(); LANES];
-        let rounded = E::store(values, whole.as_mut_ptr());
-        for part in 0..size_of::<E>() {
-            _mm_stream_si128(
-                target.cast::<__m128i>().add(part),
-                _mm_loadu_si128(whole.as_ptr().cast::<__m128i>().add(part)),
-            );
+        use std::arch::x86_64::*;
+        let (simd, values) = (values.token(), values.to_array());
+        if is_avx512(simd) {
+            _mm512_stream_ps(line, _mm512_loadu_ps(values.as_ptr()));
+        } else {
+            for part in [0, 4, 8, 12] {
+                _mm_stream_ps(line.add(part), _mm_loadu_ps(values.as_ptr().add(part)));
+            }
         }
-        rounded
     }
     #[cfg(not(target_arch = "x86_64"))]
-    E::store(values, target)
+    store(values, line);
+}
+
+/// Whether a vector is one register, of which there are 32.
+#[inline(always)]
+pub fn is_avx512<S: Simd>(simd: S) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return matches!(simd.level(), fearless_simd::Level::Avx512(_));
+    #[cfg(not(target_arch = "x86_64"))]
+    return (false, simd).0;
 }
 
 /// Orders this thread's streamed writes before its later ones.
@@ -137,9 +182,36 @@ pub unsafe fn fill_vectors<S: Simd>(values: Vector<S>, target: *mut f32, count: 
     }
 }
 
+/// What rows are gathered as. A copy runs on to the end of a cache line's worth.
+pub trait Gathered: Element {
+    unsafe fn copy<S: Simd, E: Element>(simd: S, source: *const E, target: *mut Self, count: usize);
+}
+
+impl Gathered for f32 {
+    #[inline(always)]
+    unsafe fn copy<S: Simd, E: Element>(simd: S, source: *const E, target: *mut Self, count: usize) {
+        copy_vectors(simd, source, target, count);
+    }
+}
+
+impl Gathered for Bf16 {
+    #[inline(always)]
+    unsafe fn copy<S: Simd, E: Element>(simd: S, source: *const E, target: *mut Self, count: usize) {
+        let mut index = 0;
+        loop {
+            keep_loop();
+            store(E::load_halves(simd, source.add(index)), target.add(index).cast());
+            index += PAIR;
+            if index >= count {
+                break;
+            }
+        }
+    }
+}
+
 /// Stops the compiler from turning a loop into `memcpy` or `memset`, which are slow for short rows.
 #[inline(always)]
-fn keep_loop() {
+pub fn keep_loop() {
     std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::AcqRel);
 }
 
@@ -178,10 +250,17 @@ pub fn prefetch<T>(address: *const T) {
 pub trait Element: Copy + Default {
     unsafe fn load<S: Simd>(simd: S, source: *const Self) -> Vector<S>;
 
-    /// Writes a whole vector, and returns it as it was rounded.
-    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self) -> Vector<S>;
+    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self);
 
     fn to_f32(self) -> f32;
+
+    /// A pair of vectors as `bf16`, in the bits of one. Under AVX-512 the processor must have `bf16`.
+    #[inline(always)]
+    unsafe fn load_halves<S: Simd>(simd: S, source: *const Self) -> Vector<S> {
+        let (first, second) = (load(simd, source), load(simd, source.add(LANES)));
+        on_avx512!("vcvtne2ps2bf16", first, second, first);
+        Bf16::round(first).narrow(Bf16::round(second)).bitcast()
+    }
 }
 
 impl Element for f32 {
@@ -191,9 +270,8 @@ impl Element for f32 {
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self) -> Vector<S> {
+    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self) {
         store(values, target);
-        values
     }
 
     fn to_f32(self) -> f32 {
@@ -215,6 +293,12 @@ impl Bf16 {
         // The carry out of a NaN's payload could otherwise turn it into a number.
         values.is_nan().select(u32x16::splat(values.token(), u32::MAX), rounded) >> 16
     }
+
+    /// Two vectors that are rounded already, as the bits of one.
+    #[inline(always)]
+    pub fn join<S: Simd>(first: Vector<S>, second: Vector<S>) -> Vector<S> {
+        first.bitcast::<u16x32<S>>().unzip_high(second.bitcast::<u16x32<S>>()).bitcast()
+    }
 }
 
 #[inline(always)]
@@ -232,14 +316,17 @@ impl Element for Bf16 {
     }
 
     #[inline(always)]
-    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self) -> Vector<S> {
-        let halves = Self::round(values);
-        store_halves(halves, target.cast());
-        Vector::from_bits(halves << 16)
+    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self) {
+        store_halves(Self::round(values), target.cast());
     }
 
     fn to_f32(self) -> f32 {
         f32::from_bits(u32::from(self.0) << 16)
+    }
+
+    #[inline(always)]
+    unsafe fn load_halves<S: Simd>(simd: S, source: *const Self) -> Vector<S> {
+        load(simd, source.cast::<f32>())
     }
 }
 
@@ -252,11 +339,10 @@ impl Element for u8 {
 
     /// The values are whole numbers from 0 to 255 already.
     #[inline(always)]
-    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self) -> Vector<S> {
+    unsafe fn store<S: Simd>(values: Vector<S>, target: *mut Self) {
         let (low, high) = values.to_int::<i32x16<S>>().cast_unsigned().split();
         let (low, high) = low.narrow(high).split();
         target.cast::<[u8; LANES]>().write(low.narrow(high).to_array());
-        values
     }
 
     fn to_f32(self) -> f32 {

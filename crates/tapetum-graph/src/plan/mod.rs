@@ -14,7 +14,7 @@ pub use view::View;
 use crate::{Error, Graph, Operation, Precision, Reduction, Shape, Storage};
 
 /// Bytes that a device leaves after every value, so that kernels may read whole vectors.
-pub const PADDING: usize = 64;
+pub const PADDING: usize = 128;
 
 /// A graph after fusion, layout and memory planning.
 #[derive(Clone, Debug)]

@@ -16,7 +16,7 @@ use crate::context::{Context, Frame, Operand, Worker, run_at};
 use crate::convolution::Convolution;
 use crate::executable::{Kernel, Target};
 use crate::fused::{Program, Running};
-use crate::product::{self, Blocked, CHUNK_PANELS, Encoded, Format, Left, Product, Weights};
+use crate::product::{self, Blocked, CHUNK_PANELS, Encoded, Format, Product, RowBlock, Weights};
 use crate::simd::*;
 
 const CHUNK: usize = CHUNK_PANELS * LANES;
@@ -93,6 +93,12 @@ struct Work<'a> {
     chunk: usize,
 }
 
+impl Work<'_> {
+    fn left(&self, encoded: *const f32) -> RowBlock {
+        RowBlock::new(encoded.cast_mut(), POSITIONS * self.rows(0), self.row_size)
+    }
+}
+
 impl Blocked for Work<'_> {
     fn blocks(&self) -> usize {
         self.kernel.blocks.len()
@@ -107,36 +113,44 @@ impl Blocked for Work<'_> {
     }
 
     fn block_size(&self) -> usize {
-        POSITIONS * self.rows(0) * self.row_size
+        RowBlock::size(POSITIONS * self.rows(0), self.row_size)
     }
 
     unsafe fn encode(&self, block: usize, tiles: Range<usize>, encoded: *mut f32, worker: &mut Worker) {
         let Forward { input, images, padding, zeros, weights, blocks, .. } = self.kernel;
-        let (block, level) = (&blocks[block], self.frame.level);
-        let stride = images.channels.next_multiple_of(LANES) + LANES;
+        let (block, level, left) = (&blocks[block], self.frame.level, self.left(encoded));
+        let stride = (images.channels.div_ceil(LANES) | 1) * LANES;
         let staging = worker.staging.floats(POSITIONS * stride);
+        let mut rows = [(staging.cast_const(), 0); POSITIONS];
         for tile in &block.tiles[tiles] {
             with_float!(input.storage, E => {
                 let patch = tile.patch(self.frame.address::<E>(*input).at(0), images, *padding, zeros.as_ptr().cast());
                 vectorized!(level, simd => transform_input(simd, &patch, images.channels, staging, stride));
             });
-            let (mut rows, mut count) = ([(staging, encoded); POSITIONS], 0);
-            for position in 0..POSITIONS {
-                if let Some(rank) = tile.rank(position) {
-                    rows[count] = (
-                        staging.add(position * stride),
-                        encoded.add((block.starts[position] + rank) * self.row_size),
-                    );
-                    count += 1;
+            let mut count = 0;
+            for row in 0..6 {
+                for column in 0..6 {
+                    let position = row * 6 + column;
+                    if let Some(rank) = tile.rank(position) {
+                        *rows.get_unchecked_mut(count) =
+                            (staging.add(position * stride), block.starts[position] + rank);
+                        count += 1;
+                    }
                 }
             }
-            product::encode_rows(
-                level,
-                weights.format,
-                &rows[..count],
-                images.channels,
-                self.weights.balance.at(0),
-            );
+            if weights.format == Format::I16 {
+                product::encode_rows(
+                    level,
+                    &rows[..count],
+                    images.channels,
+                    self.weights.balance.at(0),
+                    left,
+                );
+            } else {
+                vectorized!(level, simd => for &(source, row) in &rows[..count] {
+                    copy_vectors(simd, source, left.row(row), images.channels);
+                });
+            }
         }
     }
 
@@ -150,9 +164,9 @@ impl Blocked for Work<'_> {
         let positions: [_; POSITIONS] =
             std::array::from_fn(|position| sums.add(block.starts[position] * width + position * LANES));
         let mut pass = self.running.pass(&mut worker.registers);
-        pass.begin_within(result.channels.min(CHUNK), columns.clone());
+        pass.begin_in_blocks(16, columns.clone());
         worker.ahead.clear();
-        block.tiles.iter().for_each(|tile| pass.look_ahead(tile.rows(result), &mut worker.ahead));
+        block.strips.iter().for_each(|&rows| pass.look_ahead(rows, &mut worker.ahead));
         if let Some(next) = blocks.get(index + 1) {
             worker.ahead.push_part(
                 &self.frame.span(self.kernel.input, next.reads(images)),
@@ -170,11 +184,7 @@ impl Blocked for Work<'_> {
             let product = Product {
                 format: weights.format,
                 depth: images.channels,
-                left: Left::rows(
-                    encoded.add(block.starts[position] * self.row_size),
-                    self.row_size,
-                    block.count(position),
-                ),
+                left: self.left(encoded).left(block.starts[position]..block.starts[position + 1]),
                 right: self.weights.panel(position, chunk * self.chunk / LANES),
                 panel_size: self.weights.panel_size,
                 panels: width / LANES,

@@ -5,14 +5,15 @@ use std::ops::Range;
 use tapetum_graph::Error;
 
 use super::POSITIONS;
+use super::piece::{PIECE, Piece};
 use super::tiles::{self, Block};
 use super::transforms::{FilterGradient, Input, OutputGradient, Transform};
 use crate::bands::Images;
-use crate::context::{Context, Frame, Worker};
+use crate::context::{Context, Frame, Operand, Worker, run_at};
 use crate::convolution::WeightGradient;
 use crate::convolution::rounds::{Panels, Sizes, Summed, Sums};
 use crate::executable::{Kernel, Target};
-use crate::product::{Format, encode_columns};
+use crate::product::Format;
 use crate::simd::*;
 
 pub struct Gradient {
@@ -28,7 +29,8 @@ impl Gradient {
         let sizes = Sizes {
             format: Format::for_transformed(target),
             blocks: blocks.len(),
-            depth: blocks[0].tiles.len(),
+            // The spare word takes the positions that a tile lacks.
+            depth: blocks[0].tiles.len() + 2,
             positions: POSITIONS,
             taps: 9,
             filters: geometry.output.channels,
@@ -59,40 +61,43 @@ struct Work<'a> {
 
 impl Summed for Work<'_> {
     fn pieces(&self) -> usize {
-        self.kernel.sizes.filter_panels() + self.kernel.sizes.column_panels()
+        self.kernel.sizes.filters.div_ceil(PIECE) + self.kernel.sizes.columns.div_ceil(PIECE)
     }
 
     fn depth(&self, block: usize, position: usize) -> usize {
         self.kernel.blocks[block].count(position)
     }
 
-    unsafe fn encode(&self, block: usize, panel: usize, panels: Panels, worker: &mut Worker) {
+    unsafe fn encode(&self, block: usize, piece: usize, panels: Panels, worker: &mut Worker) {
         let Gradient { operands: WeightGradient { geometry, image, gradient, .. }, blocks, sizes } =
             self.kernel;
-        let (block, level) = (&blocks[block], self.frame.level);
-        // An odd number of vectors spreads the positions over the cache sets. The last is a dump.
-        let stride = ((block.tiles.len() + 1) | 1) * LANES;
-        let staging = worker.staging.floats(POSITIONS * stride);
-        match panel.checked_sub(sizes.filter_panels()) {
+        let (block, scales) = (&blocks[block], worker.staging.floats(POSITIONS * PIECE));
+        let side = |operand: Operand, images: Images, padding, piece: usize, first_panel: usize| {
+            let channels = run_at(images.channels, PIECE, piece);
+            Piece {
+                block,
+                start: self
+                    .frame
+                    .address(Operand { offset: operand.offset + channels.start, ..operand })
+                    .at(0),
+                images,
+                padding,
+                vectors: channels.len().div_ceil(LANES),
+                panels,
+                first_panel: first_panel + channels.start / LANES,
+                spare: sizes.format.words(sizes.depth),
+                scales,
+            }
+        };
+        let (level, format) = (self.frame.level, sizes.format);
+        match piece.checked_sub(sizes.filters.div_ceil(PIECE)) {
             None => with_float!(gradient.storage, E => {
-                let start = self.frame.address::<E>(*gradient).at(panel * LANES);
-                vectorized!(level, simd => transform::<_, E, OutputGradient, 4>(simd, block, start, &geometry.output, [0, 0], staging, stride));
+                side(*gradient, geometry.output, [0, 0], piece, 0).encode::<E, OutputGradient, 4>(level, format)
             }),
-            Some(panel) => with_float!(image.storage, E => {
-                let (start, padding) = (self.frame.address::<E>(*image).at(panel * LANES), geometry.window.padding);
-                vectorized!(level, simd => transform::<_, E, Input, 6>(simd, block, start, &geometry.image, padding, staging, stride));
+            Some(piece) => with_float!(image.storage, E => {
+                side(*image, geometry.image, geometry.window.padding, piece, sizes.filter_panels())
+                    .encode::<E, Input, 6>(level, format)
             }),
-        }
-        for position in 0..POSITIONS {
-            let source = staging.add(position * stride);
-            encode_columns(
-                level,
-                sizes.format,
-                source,
-                LANES,
-                block.count(position),
-                panels.at(position, panel),
-            );
         }
     }
 
@@ -110,33 +115,6 @@ impl Summed for Work<'_> {
     }
 }
 
-/// Transforms one vector of channels in each tile, to `[position][rank][LANES]`.
-#[inline(always)]
-unsafe fn transform<S: Simd, E: Element, T: Transform<SIDE, 6>, const SIDE: usize>(
-    simd: S,
-    block: &Block,
-    start: *const E,
-    images: &Images,
-    padding: [usize; 2],
-    target: *mut f32,
-    stride: usize,
-) {
-    let (zeros, dump) = ([E::default(); LANES], block.tiles.len());
-    for &tile in &block.tiles {
-        let patch = tile.patch::<E, SIDE>(start, images, padding, zeros.as_ptr());
-        T::square(
-            simd,
-            #[inline(always)]
-            |row, column| load(simd, patch[row][column]),
-            #[inline(always)]
-            |row, column, values| {
-                let position = row * 6 + column;
-                store(values, target.add(position * stride + tile.rank(position).unwrap_or(dump) * LANES));
-            },
-        );
-    }
-}
-
 #[inline(always)]
 unsafe fn invert<S: Simd>(simd: S, sums: &Sums, result: *mut f32, channels: usize) {
     for (index, filter) in sums.filters.clone().enumerate() {
@@ -149,11 +127,9 @@ unsafe fn invert<S: Simd>(simd: S, sums: &Sums, result: *mut f32, channels: usiz
                 |row, column| load(simd, source.add((row * 6 + column) * stride)),
                 #[inline(always)]
                 |row, column, values| {
-                    sums.write(
-                        values,
-                        result.add((filter * 9 + row * 3 + column) * channels + channel),
-                        channel,
-                    )
+                    let target = result.add((filter * 9 + row * 3 + column) * channels + channel);
+                    prefetch(target.wrapping_add(2 * 9 * channels));
+                    sums.write(values, target, channel)
                 },
             );
         }

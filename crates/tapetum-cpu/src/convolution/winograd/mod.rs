@@ -6,6 +6,7 @@
 
 mod forward;
 mod gradient;
+mod piece;
 mod tiles;
 mod transforms;
 

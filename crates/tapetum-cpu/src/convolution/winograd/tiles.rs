@@ -81,6 +81,8 @@ impl Tile {
 
 pub struct Block {
     pub tiles: Vec<Tile>,
+    /// The pixels of each run of tiles that lie side by side.
+    pub strips: Vec<Rows>,
     /// The tiles that have each kind of position.
     counts: [usize; 4],
     /// The sum of the counts before each position.
@@ -129,7 +131,12 @@ pub fn blocks(result: &Images, most: usize) -> Vec<Block> {
         .map_or(1, |count| count.next_multiple_of(2));
     let size = all.len().div_ceil(count).next_multiple_of(2);
     let block = |tiles: &[Tile]| {
-        let mut block = Block { tiles: tiles.to_vec(), counts: [0; 4], starts: [0; POSITIONS + 1] };
+        let strip = |tiles: &[Tile]| Rows {
+            length: tiles.iter().map(|tile| tile.size[1]).sum(),
+            ..tiles[0].rows(result)
+        };
+        let strips = tiles.chunk_by(|left, right| left.corner[1] < right.corner[1]).map(strip).collect();
+        let mut block = Block { tiles: tiles.to_vec(), strips, counts: [0; 4], starts: [0; POSITIONS + 1] };
         for tile in &mut block.tiles {
             let [tall, wide] = tile.size.map(|size| size == 4);
             for (kind, _) in [true, tall, wide, tall && wide].into_iter().enumerate().filter(|&(_, has)| has)
