@@ -35,6 +35,9 @@
 //! pictures or progress bars. `Cargo.toml` describes each feature.
 #![forbid(unsafe_code)]
 
+// The derive macro writes paths as users of this crate see them.
+extern crate self as tapetum;
+
 mod classifier;
 mod csv_writer;
 pub mod data;

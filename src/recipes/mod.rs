@@ -20,6 +20,7 @@ mod recipe;
 mod reporting;
 mod resume;
 mod run_folder;
+mod small_classes;
 mod split_table;
 mod summary;
 mod train;

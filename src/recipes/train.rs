@@ -8,6 +8,7 @@ use super::judging::{BalancedLoss, refuse_runaway, refuse_runaway_ending};
 use super::plan::Plan;
 use super::recipe::check_size;
 use super::resume::{Earlier, Inputs, Notes};
+use super::small_classes::SmallClasses;
 use super::split_table::digest;
 use super::{Mix, Recipe, RunFolder, Scores, TrainingSummary};
 use crate::data::{
@@ -77,7 +78,7 @@ impl Recipe {
                 return Ok(*summary);
             }
         };
-        let fitted = if self.chooses() { self.with_choosing_set(&data)? } else { data.clone() };
+        let (fitted, small_classes) = self.set_aside(&data)?;
 
         set_seed(self.seed);
         let mut learner = self.learner(fitted.clone(), &start)?;
@@ -106,8 +107,9 @@ impl Recipe {
             None => learner.fit_phases(&plan.phases())?,
         }
 
+        small_classes.iter().try_for_each(|classes| classes.correct(&mut learner))?;
         let classifier = self.classifier(&learner, &start, &data)?;
-        let valid = self.validate(&learner, &classifier, &data)?;
+        let valid = self.validate(&learner, &classifier, &data, small_classes.is_some())?;
         let temperature = valid.as_ref().map_or(1.0, Predictions::fit_temperature);
         let classifier = classifier.with_temperature(temperature)?;
         let valid = valid.zip(data.valid.clone());
@@ -156,6 +158,7 @@ impl Recipe {
         learner: &Learner<Box<dyn Module>>,
         classifier: &Classifier,
         data: &DataLoaders,
+        has_offsets: bool,
     ) -> Result<Option<Predictions>> {
         if !self.chooses() {
             refuse_runaway_ending(&learner.recorder)?;
@@ -166,7 +169,7 @@ impl Recipe {
                 let sample = data.train.filter(|_| places.next().is_some_and(|place| place % stride == 0))?;
                 return refuse_runaway(&predict(classifier, &sample)?).map(|()| None);
             }
-            (Some(valid), _) if self.chooses() => predict(classifier, valid)?,
+            (Some(valid), _) if self.chooses() || has_offsets => predict(classifier, valid)?,
             (_, Some(validation)) => validation.predictions.clone(),
             // The run resumed after its last epoch.
             (_, None) => learner.validate()?.predictions,
@@ -235,16 +238,26 @@ impl Recipe {
         Ok(data)
     }
 
-    /// The same data, validating on some of the training images in place of those that are reported.
-    fn with_choosing_set(&self, data: &DataLoaders) -> Result<DataLoaders> {
-        let (rest, choosing) = data.train.hold_out(CHOOSING_SHARE)?;
-        self.note(format!(
-            "the best epoch is chosen on {} of the training images, which the rows score",
-            choosing.len()
-        ));
+    /// The data to fit on, less the training images that choices are made on. If the best epoch is one of those
+    /// choices, its images take the place of the validation set that is reported.
+    fn set_aside(&self, data: &DataLoaders) -> Result<(DataLoaders, Option<SmallClasses>)> {
         let mut data = data.clone();
-        (data.train, data.valid) = (rest, Some(choosing));
-        Ok(data)
+        let small_classes = SmallClasses::set_aside(&mut data.train);
+        if let Some(SmallClasses { images, .. }) = &small_classes {
+            let count = images.len();
+            self.note(format!(
+                "{count} training images are set aside to correct for small classes after the last row"
+            ));
+        }
+        if self.chooses() {
+            let (rest, choosing) = data.train.hold_out(CHOOSING_SHARE)?;
+            let count = choosing.len();
+            self.note(format!(
+                "the best epoch is chosen on {count} of the training images, which the rows score"
+            ));
+            (data.train, data.valid) = (rest, Some(choosing));
+        }
+        Ok((data, small_classes))
     }
 
     fn learner(&self, data: DataLoaders, start: &Start) -> Result<Learner<Box<dyn Module>>> {

@@ -270,6 +270,16 @@ impl Loader {
     /// An epoch or a recipe can then be chosen on that share, and not on the images that are reported.
     pub fn hold_out(&self, share: f64) -> Result<(Self, Self)> {
         split::check_share(share)?;
+        self.divide(|draw| draw.take(split::part(share, self.len()).max(1)))
+    }
+
+    /// Like [`hold_out`](Loader::hold_out), taking `quota(images)` of a class of so many images, as nearly as
+    /// groups allow, and never its last.
+    pub fn hold_out_of_each_class(&self, quota: impl Fn(usize) -> usize) -> Result<(Self, Self)> {
+        self.divide(|draw| draw.take_of_each(quota))
+    }
+
+    fn divide(&self, take: impl FnOnce(&mut Draw) -> Vec<usize>) -> Result<(Self, Self)> {
         // Not the seed of the first split, whose leftovers would be drawn first.
         let mut draw = Draw::new(
             &self.corpus.store.items,
@@ -278,7 +288,7 @@ impl Loader {
             !self.seed,
             true,
         );
-        let held: HashSet<usize> = draw.take(split::part(share, self.len()).max(1)).into_iter().collect();
+        let held: HashSet<usize> = take(&mut draw).into_iter().collect();
         require(!held.is_empty(), || {
             "no image can be held out without losing a class; add more images".to_owned()
         })?;

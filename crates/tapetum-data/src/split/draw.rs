@@ -50,7 +50,15 @@ impl Draw {
 
     /// Removes and returns as near to `wanted` items as whole groups allow, but never the last of a class.
     pub fn take(&mut self, wanted: usize) -> Vec<usize> {
-        let mut lacking = self.quotas(wanted);
+        self.take_quotas(self.quotas(wanted), wanted > 0)
+    }
+
+    /// The same, wanting `quota(size)` items of each stratum.
+    pub fn take_of_each(&mut self, quota: impl Fn(usize) -> usize) -> Vec<usize> {
+        self.take_quotas(self.stratum_sizes.iter().map(|&size| quota(size) as isize).collect(), false)
+    }
+
+    fn take_quotas(&mut self, mut lacking: Vec<isize>, needs_some: bool) -> Vec<usize> {
         let mut taken = Vec::new();
         for group in std::mem::take(&mut self.groups) {
             // Half the fall in the squared distance from the quotas.
@@ -67,7 +75,7 @@ impl Draw {
             }
         }
         // Groups far larger than the quota all overshoot it, but an empty set is worse.
-        if taken.is_empty() && wanted > 0 {
+        if taken.is_empty() && needs_some {
             let spare = (0..self.groups.len()).filter(|&position| self.can_spare(&self.groups[position]));
             if let Some(smallest) = spare.min_by_key(|&position| self.groups[position].members.len()) {
                 let group = self.groups.remove(smallest);
