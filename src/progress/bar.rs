@@ -96,4 +96,11 @@ mod tests {
         assert_eq!(status("files", 900, None, 450.0), "900 files, 450/s");
         assert_eq!([4.24, 59.7, 4800.0].map(clock), ["4.2s", "1m00s", "1h20m"]);
     }
+
+    #[test]
+    fn the_bar_and_then_the_title_give_way_on_a_narrow_terminal() {
+        assert_eq!(template("epoch 1/3", 100), "{prefix:9!} {bar:20.cyan/dim} {wide_msg}");
+        assert_eq!(template("epoch 1/3", 60), "{prefix:9!} {wide_msg}");
+        assert_eq!(template("downloading timm/convnext_tiny.fb_in22k", 60), "{prefix:30!} {wide_msg}");
+    }
 }

@@ -1,5 +1,6 @@
 //! Writing a finished job's report, which must never cost its results.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -16,11 +17,19 @@ use crate::{Classifier, Interpretation};
 /// report stays under a tenth.
 const TIME_SHARE: f64 = 0.04;
 
-/// Saves `report` in `run`, for a job that took `seconds`. Gives the page, or else what went wrong.
+/// Drafts `report` in `run`, whole or not at all, for a job that took `seconds`. Gives the page, or else what went wrong.
 fn save(report: Report, run: &RunFolder, seconds: f64) -> Result<PathBuf, String> {
     let time_allowed = Duration::from_secs_f64(TIME_SHARE * seconds);
     let report = Report { command: run.command.clone(), time_allowed, ..report };
-    report.save(run.path()).map_err(|cause| cause.to_string())
+    // Whatever fails from here on, no figure of an earlier model stays beside this one.
+    Report::remove(run.path()).map_err(|cause| cause.to_string())?;
+    // The results are still drafts too, and a bug in a picture must not take them with it.
+    let cause = match catch_unwind(AssertUnwindSafe(|| report.save(run.drafts()))) {
+        Ok(Ok(page)) => return Ok(run.path().join(page.file_name().unwrap_or_default())),
+        Ok(Err(cause)) => cause.to_string(),
+        Err(_) => "a bug stopped it; please send us the message above".into(),
+    };
+    Err(Report::remove(&run.drafts()).err().map_or(cause, |cause| cause.to_string()))
 }
 
 pub(super) fn save_evaluation(
@@ -43,7 +52,8 @@ pub(super) fn save_evaluation(
         }),
         ..Report::new(classifier)
     };
-    save(report, out, summary.seconds)
+    let page = save(report, out, summary.seconds)?;
+    out.finish().map(|()| page).map_err(|cause| cause.to_string())
 }
 
 /// What a finished training run has to show.

@@ -117,9 +117,13 @@ impl RunFolder {
         self.path.join(Classifier::FILE_NAME)
     }
 
-    /// Where to write a further file, so that it joins the results under this `name` when the run finishes.
-    pub fn draft(&self, name: &str) -> PathBuf {
-        self.path.join(DRAFTS).join(name)
+    /// The folder whose files join the results when the run finishes.
+    pub(super) fn drafts(&self) -> PathBuf {
+        self.path.join(DRAFTS)
+    }
+
+    pub(super) fn draft(&self, name: &str) -> PathBuf {
+        self.drafts().join(name)
     }
 
     /// The file of this name, if it is there and the run is to be resumed.
@@ -152,8 +156,8 @@ impl RunFolder {
         saver.interval(self.checkpoint_interval)
     }
 
-    /// Writes `model.safetensors`, `split.csv`, `log.csv` and `summary.json`, and removes the checkpoint.
-    pub(super) fn finish(
+    /// Drafts `model.safetensors`, `split.csv`, `log.csv` and `summary.json`.
+    pub(super) fn draft_results(
         &self,
         classifier: &Classifier,
         data: &DataLoaders,
@@ -164,9 +168,12 @@ impl RunFolder {
         split_table::save(&self.draft(SPLIT), data, classifier.description().label_separator)?;
         recorder.save_csv(self.draft(LOG))?;
         let json = serde_json::to_string_pretty(summary).expect("a summary is plain data") + "\n";
-        fs::write(self.draft(SUMMARY), json).map_err(Error::io(&self.draft(SUMMARY)))?;
+        fs::write(self.draft(SUMMARY), json).map_err(Error::io(&self.draft(SUMMARY)))
+    }
 
-        let drafts = self.path.join(DRAFTS);
+    /// Moves all drafts into place, and removes the checkpoint.
+    pub(super) fn finish(&self) -> Result<()> {
+        let drafts = self.drafts();
         entries(&drafts)?.iter().try_for_each(|draft| flush(draft))?;
         fs::rename(&drafts, self.path.join(FINISHED)).map_err(Error::io(&drafts))?;
         self.put_in_order()
@@ -183,9 +190,11 @@ impl RunFolder {
         if finished.join(SUMMARY).exists() {
             // An old summary never stands beside a new model, and the new one comes last.
             unless_absent(fs::remove_file(&summary)).map_err(Error::io(&summary))?;
+            self.remove_checkpoint()?;
+        }
+        if finished.exists() {
             let mut results = entries(&finished)?;
             results.sort_by_key(|result| result.ends_with(SUMMARY));
-            self.remove_checkpoint()?;
             results.iter().try_for_each(|result| publish(result, &self.path))?;
         }
         unless_absent(fs::remove_dir(&finished))
@@ -223,7 +232,7 @@ impl RunFolder {
 impl Drop for RunFolder {
     fn drop(&mut self) {
         // None of these is needed for a later run to work, and the last fails if there are results.
-        let _ = fs::remove_dir_all(self.path.join(DRAFTS));
+        let _ = fs::remove_dir_all(self.drafts());
         let _ = fs::remove_file(self.path.join(LOCK));
         if self.is_new {
             let _ = fs::remove_dir(&self.path);

@@ -133,7 +133,7 @@ impl Recipe {
             report_error: None,
             inputs,
         };
-        run.finish(&classifier, &data, &learner.recorder, &summary)?;
+        run.draft_results(&classifier, &data, &learner.recorder, &summary)?;
         #[cfg(feature = "report")]
         let summary = {
             let (history, margins, valid, test) =
@@ -149,7 +149,7 @@ impl Recipe {
             let report_error = trained.save_report(&summary, run).map(|line| self.note(line)).err();
             TrainingSummary { report_error, ..summary }
         };
-        Ok(summary)
+        run.finish().map(|()| summary)
     }
 
     /// The final model's answers for the validation set, once it is clear that they mean something.

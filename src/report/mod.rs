@@ -97,16 +97,7 @@ impl<'a> Report<'a> {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<PathBuf> {
         let (began, folder) = (Instant::now(), folder.as_ref());
         fs::create_dir_all(folder).map_err(Error::io(folder))?;
-        // Whatever fails from here on, no figure of an earlier model stays beside this one.
-        let removals = [PAGE, JSON].iter().chain(&tables::NAMES).map(|name| {
-            let path = folder.join(name);
-            match fs::remove_file(&path) {
-                Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io(&path)(cause)),
-                _ => Ok(()),
-            }
-        });
-        Vec::from_iter(removals).into_iter().collect::<Result<()>>()?;
-
+        Self::remove(folder)?;
         let facts = Facts::of(self)?;
         let write = |name: &str, text: String| {
             let path = folder.join(name);
@@ -115,6 +106,18 @@ impl<'a> Report<'a> {
         write(JSON, serde_json::to_string(&facts).expect("the facts are plain data") + "\n")?;
         tables::save(&facts, self.classifier.description().label_separator, folder)?;
         write(PAGE, page::render(self, &facts, began)?)
+    }
+
+    /// Removes as many of a report's files from `folder` as it can.
+    pub(crate) fn remove(folder: &Path) -> Result<()> {
+        let removals = [PAGE, JSON].iter().chain(&tables::NAMES).map(|name| {
+            let path = folder.join(name);
+            match fs::remove_file(&path) {
+                Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::io(&path)(cause)),
+                _ => Ok(()),
+            }
+        });
+        Vec::from_iter(removals).into_iter().collect()
     }
 
     /// The set that gets the whole report.

@@ -1,17 +1,17 @@
 //! Defaults that would otherwise give a useless model or too good a figure.
 
-use tapetum::data::{Channels, Image, Random};
+use tapetum::data::{Channels, Image, Listing, Random};
 use tapetum::prelude::*;
 use tapetum::recipes::{Recipe, RunFolder};
 
-use super::Scratch;
+use super::{Outcome, Scratch};
 use crate::support::{assert_refused, tinted};
 
 /// Noise, with a faint red cast if it is of the rare class.
 fn faint(is_rare: bool, seed: usize) -> Image {
     let mut random = Random::new(seed as u64, is_rare.into(), 0);
     let level =
-        |byte: usize| random.up_to(200) as u8 + if is_rare && byte.is_multiple_of(3) { 40 } else { 0 };
+        |byte: usize| random.up_to(200) as u8 + if is_rare && byte.is_multiple_of(3) { 25 } else { 0 };
     Image::from_pixels(8, Channels::Rgb, (0..8 * 8 * 3).map(level).collect()).unwrap()
 }
 
@@ -31,12 +31,16 @@ fn training_at_a_hundred_to_one_does_not_collapse_onto_the_large_class() {
             );
         }
     }
-    let balanced_accuracy = |flags: &str| {
-        let summary = scratch.json(&format!("train skewed --arch small_resnet --epochs 1 {flags}"));
-        summary["balanced_accuracy"].as_f64().unwrap()
+    let recall = |flags: &str| {
+        let summary = scratch.json(&format!("train skewed --arch small_resnet --epochs 4 {flags}"));
+        [0, 1].map(|class| summary["recall"][class].as_f64().unwrap())
     };
-    let (default, unbalanced) = (balanced_accuracy("--seed 0"), balanced_accuracy("--unbalanced"));
-    assert!(default > 0.85 && default > unbalanced + 0.05, "{default}, {unbalanced}");
+    let (default, unbalanced) = (recall("--out run"), recall("--unbalanced"));
+    assert!(
+        default.iter().all(|&recall| recall > 0.65) && unbalanced[1] < 0.5,
+        "{default:?}, {unbalanced:?}"
+    );
+    assert_eq!(scratch.json("evaluate run skewed")["recall"], serde_json::json!(default));
 }
 
 #[test]
@@ -64,4 +68,21 @@ fn weights_are_not_scored_on_images_that_they_learned_unless_they_are_asked_for(
     let stdout = scratch.succeed("train cut --arch ./weights --epochs 1 --out run").stdout;
     assert!(stdout.contains("validation images that the pretrained weights had already learned"), "{stdout}");
     assert_eq!(scratch.json("train cut --arch small_resnet --epochs 1")["seen_in_pretraining"], false);
+}
+
+#[test]
+fn nothing_is_written_into_the_data_even_from_inside_it() {
+    let scratch = Scratch::new();
+    scratch.write("data/red/trailing.png", [tinted(&[2], 98).to_png(), vec![0; 16]].concat());
+    scratch.write("data/red/cut.png", &tinted(&[2], 99).to_png()[..90]);
+    let contents = || {
+        let Listing { images, ignored, .. } = Listing::folder(scratch.path("data")).unwrap();
+        Vec::from_iter(images.into_iter().chain(ignored).map(|path| (std::fs::read(&path).unwrap(), path)))
+    };
+    let before = contents();
+    for line in ["check .", "train . --arch small_resnet --epochs 1", "evaluate ../home/runs/train ."] {
+        let outcome = Outcome::of(scratch.command(line).current_dir(scratch.path("data")));
+        assert_eq!(outcome.status, Some(0), "{}", outcome.stderr);
+    }
+    assert!(contents() == before);
 }

@@ -13,7 +13,7 @@ use tapetum::train::Checkpoint;
 use super::{Outcome, QUICK, Scratch};
 use crate::support::tinted;
 
-const RESULTS: [&str; 4] = ["log.csv", "model.safetensors", "split.csv", "summary.json"];
+const RESULTS: [&str; 5] = ["log.csv", "model.safetensors", "report.html", "split.csv", "summary.json"];
 
 /// A run that never finishes by itself.
 const ENDLESS: &str = "train data --arch small_resnet --epochs 1000000 --batch-size 8 --threads 1";

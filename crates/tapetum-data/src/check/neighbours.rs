@@ -9,11 +9,14 @@ use crate::{Random, Workers, workers};
 const TREES: u64 = 4;
 const LEAF: usize = 32;
 
+/// A cut is at most this many places from the middle.
+const MOST_REACH: usize = 256;
+
 /// Enough to link the copies of one picture, and a bound on the work when nothing tells sketches apart.
 const SUSPECTS_PER_IMAGE: usize = 3;
 
 /// Pairs of positions in `sketches` that could be copies, lower first, sorted.
-pub(super) fn suspects(sketches: &[&Sketch], workers: &dyn Workers) -> Vec<(usize, usize)> {
+pub(super) fn suspects(sketches: &[Sketch], workers: &dyn Workers) -> Vec<(usize, usize)> {
     let trees = workers::map(workers, 0..TREES, 1, |tree| {
         let mut members: Vec<(i32, u32)> = (0..sketches.len() as u32).map(|member| (0, member)).collect();
         let mut links = Vec::new();
@@ -41,8 +44,8 @@ struct Link {
 }
 
 /// `members` are positions in `sketches`, each with room for its place along the current line.
-fn search(sketches: &[&Sketch], members: &mut [(i32, u32)], random: &mut Random, links: &mut Vec<Link>) {
-    let sketch = |member: u32| sketches[member as usize];
+fn search(sketches: &[Sketch], members: &mut [(i32, u32)], random: &mut Random, links: &mut Vec<Link>) {
+    let sketch = |member: u32| &sketches[member as usize];
     if members.len() <= LEAF {
         for &(_, from) in members.iter() {
             let first = links.len();
@@ -61,11 +64,19 @@ fn search(sketches: &[&Sketch], members: &mut [(i32, u32)], random: &mut Random,
         *place =
             sketch(*member).0.iter().zip(line).map(|(&level, step)| i32::from(level) * i32::from(step)).sum();
     }
-    members.sort_unstable();
-    // Cutting at the widest gap near the middle seldom parts two copies.
-    let middle = members.len() * 2 / 5..=members.len() * 3 / 5;
-    let cut = middle.max_by_key(|&cut| members[cut].0 - members[cut - 1].0).unwrap_or(1);
+    let cut = cut_near_middle(members);
     let (lower, upper) = members.split_at_mut(cut);
     search(sketches, lower, random, links);
     search(sketches, upper, random, links);
+}
+
+/// Divides `members` by their places, at the widest gap near the middle, which seldom parts two copies. Only
+/// the candidates are sorted, so that the work at each level of a tree is linear.
+fn cut_near_middle(members: &mut [(i32, u32)]) -> usize {
+    let (middle, reach) = (members.len() / 2, (members.len() / 10).min(MOST_REACH));
+    let (first, last) = (middle - reach - 1, middle + reach);
+    members.select_nth_unstable(last);
+    members[..last].select_nth_unstable(first);
+    members[first..last].sort_unstable();
+    (first + 1..=last).max_by_key(|&cut| members[cut].0 - members[cut - 1].0).unwrap_or(middle)
 }

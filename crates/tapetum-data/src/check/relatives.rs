@@ -30,7 +30,7 @@ impl Relatives {
 
         let (distinct, sketches): (Vec<usize>, Vec<_>) = readable()
             .filter(|&(index, _)| copies.leader(index) == index)
-            .filter_map(|(index, fingerprint)| Some((index, fingerprint.sketch.as_ref()?)))
+            .filter_map(|(index, fingerprint)| Some((index, fingerprint.sketch?)))
             .unzip();
         let suspects: Vec<(usize, usize)> = neighbours::suspects(&sketches, workers)
             .into_iter()

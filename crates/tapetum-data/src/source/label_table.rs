@@ -12,6 +12,10 @@ use crate::{Error, FileIndex, Item, Label, Problem, ProblemKind, Result, Row, Se
 const VALID_COLUMNS: &[&str] = &["is_valid", "is_val", "is_validation", "valid", "validation"];
 const SET_COLUMNS: &[&str] = &["split", "set", "subset", "data set"];
 
+/// What a spreadsheet saves in place of a formula that failed, such as a look-up of the label.
+const FORMULA_ERRORS: &[&str] =
+    &["#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"];
+
 /// Where a table's files are: paths count from `base`, and bare names and ids are looked up in `search`.
 pub(super) struct Places<'a> {
     pub base: &'a Path,
@@ -64,11 +68,17 @@ pub(super) fn read(path: &Path, places: &Places, label: Option<&Label>) -> Resul
         if let Some(label) = label {
             item.labels = label.of(&item);
         }
+        if let Some(error) = item.labels.iter().find(|label| FORMULA_ERRORS.contains(&label.as_str())) {
+            let message = format!("its label cell holds the spreadsheet's error {error}; correct it");
+            source.problems.push(Problem::new(ProblemKind::Unlabelled, &item, message));
+            continue;
+        }
         source.items.push(item);
     }
 
     if source.items.is_empty() {
         let message = match source.problems.first() {
+            Some(first) if first.kind == ProblemKind::Unlabelled => format!("no image has a label ({first})"),
             Some(first) => {
                 format!("none of its files was found; give the images' folder ({})", first.message)
             }

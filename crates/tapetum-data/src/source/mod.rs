@@ -241,11 +241,12 @@ impl Source {
                 item.labels = parts.map(|part| part.trim().to_owned()).collect();
             }
             item.labels.retain(|label| !label.is_empty());
-            // macOS spells the accents in a folder's name with other code points than a keyboard does.
+            // macOS spells the accents in a folder's name with other code points than a keyboard does, and
+            // pasted text brings spaces that only look like a keyboard's.
             item.labels
                 .iter_mut()
                 .filter(|label| !label.is_ascii())
-                .for_each(|label| *label = label.nfc().collect());
+                .for_each(|label| *label = label.replace(['\u{A0}', '\u{202F}'], " ").nfc().collect());
         }
         let miss = |item: &Item| match &options.label {
             Some(label) => label.miss(),

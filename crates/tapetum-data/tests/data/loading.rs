@@ -164,6 +164,13 @@ fn balanced_sampling_evens_out_a_hundred_to_one() {
 }
 
 #[test]
+fn stray_images_in_classes_of_their_own_do_not_crowd_out_the_rest() {
+    let train = all_of(&[1000, 1, 1]).balanced(true).batch_size(1002).load().unwrap().train;
+    let indices = train.one_batch().unwrap().indices;
+    assert_eq!(indices.iter().filter(|&&index| index < 1000).count(), 1002 * 1000 / 1200);
+}
+
+#[test]
 fn statistics_are_exact() {
     let image = |pixel: [u8; 3]| Image::from_pixels((7, 5), Channels::Rgb, pixel.repeat(35)).unwrap();
     let block = DataBlock::new(Source::memory([(image([0, 51, 255]), 0), (image([255, 153, 255]), 1)]))

@@ -28,6 +28,7 @@ fn spreadsheet_forms_read_like_the_clean_table() {
         CLEAN.replace('\n', "\n,,\n\n"),
         CLEAN.replace('\n', ",,\n"),
         CLEAN.replace(',', " , "),
+        CLEAN.replace(' ', "\u{A0}"),
         CLEAN.replace('/', "\\"),
         CLEAN.replace("img/", "./img/"),
         CLEAN.replace("img/", ""),
@@ -165,6 +166,15 @@ fn labels_that_are_nearly_the_same_are_reported() {
         let problems = DataBlock::images(table).split(Split::none()).check().unwrap().problems;
         assert_finding(&problems, ProblemKind::SimilarClasses, &[first, second]);
     }
+}
+
+#[test]
+fn a_failed_formula_is_no_class() {
+    let folder = folder();
+    let table = folder.write("labels.csv", "file,label\n007,#1\n010,#N/A\n011,N/A\n");
+    let report = DataBlock::images(table).split(Split::none()).check().unwrap();
+    assert_eq!(report.classes.names(), ["#1", "N/A"]);
+    assert_finding(&report.problems, ProblemKind::Unlabelled, &["010.png", "#N/A"]);
 }
 
 #[test]

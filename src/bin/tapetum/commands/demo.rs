@@ -35,7 +35,7 @@ pub struct Demo {
 impl Demo {
     pub fn run(self) -> Result<()> {
         self.device.start()?;
-        let run = self.run.claim("demo")?;
+        let run = self.run.claim("demo", None)?;
         note("a sample of Fashion-MNIST, by Zalando Research (MIT licence)");
         let classes = KnownData::FASHION_MNIST.class_names.iter().copied();
         let source = sample!("train")?.with_valid(sample!("t10k")?).name_classes(classes)?;

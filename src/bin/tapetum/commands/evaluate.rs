@@ -1,15 +1,15 @@
 //! `tapetum evaluate`.
 
 use std::num::NonZero;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use tapetum::data::{Problem, cache_folder};
+use tapetum::data::Problem;
 use tapetum::progress::note;
 use tapetum::recipes::RunFolder;
 use tapetum::{Result, recipes};
 
-use crate::flags::{DeviceFlags, SourceFlags, command, values};
+use crate::flags::{DeviceFlags, SourceFlags, command, usual_folder, values};
 use crate::output::{Format, one_line};
 
 /// The examples shown of each kind of problem in the data.
@@ -39,8 +39,7 @@ impl Evaluate {
         let out = match &self.out {
             Some(path) => Some(RunFolder::for_report(path)?),
             // The scores are worth having even where nothing can be written.
-            None => self
-                .usual_folder()
+            None => RunFolder::numbered(&usual_folder("evaluate", Some(&self.source.data)))
                 .map_err(|cause| note(format_args!("no report: {}", one_line(&cause))))
                 .ok(),
         };
@@ -49,13 +48,5 @@ impl Evaluate {
         let summary = recipes::evaluate(&self.model, block, out.as_ref())?;
         Problem::summarise(&summary.problems, EXAMPLES).into_iter().for_each(note);
         self.format.print(&summary)
-    }
-
-    /// Under the working folder, unless that is part of the data.
-    fn usual_folder(&self) -> Result<RunFolder> {
-        let [here, data] = [Path::new("."), &self.source.data].map(|path| path.canonicalize().ok());
-        let is_in_data = here.zip(data).is_some_and(|(here, data)| here.starts_with(data));
-        let parent = if is_in_data { cache_folder() } else { PathBuf::new() };
-        RunFolder::numbered(&parent.join("runs/evaluate").to_string_lossy())
     }
 }

@@ -104,7 +104,7 @@ enum Changes {
 impl Train {
     pub fn run(self) -> Result<()> {
         self.device.start()?;
-        let (run, recipe) = (self.run.claim("train")?, self.recipe());
+        let (run, recipe) = (self.run.claim("train", Some(&self.data.source.data))?, self.recipe());
         let usual = CacheBudget::default();
         let memory = self.training.cache_memory.map_or(usual.memory, |mebibytes| u64::from(mebibytes) << 20);
         let block = self.data.block().cache(CacheBudget { memory, ..usual });

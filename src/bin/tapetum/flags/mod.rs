@@ -8,4 +8,4 @@ pub mod values;
 
 pub use data::{SourceFlags, TrainingDataFlags};
 pub use device::{DeviceFlags, DeviceName, ProfileFlag, check_progress};
-pub use run::RunFlags;
+pub use run::{RunFlags, usual_folder};

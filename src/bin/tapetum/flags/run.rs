@@ -1,10 +1,11 @@
 //! Where a run goes.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 use tapetum::Result;
+use tapetum::data::cache_folder;
 use tapetum::recipes::RunFolder;
 
 use super::values;
@@ -26,15 +27,23 @@ pub struct RunFlags {
 }
 
 impl RunFlags {
-    pub fn claim(&self, command: &str) -> Result<RunFolder> {
+    pub fn claim(&self, command: &str, data: Option<&Path>) -> Result<RunFolder> {
         let run = match &self.out {
             Some(path) if self.resume => RunFolder::resume(path),
             Some(path) if self.overwrite => RunFolder::overwrite(path),
             Some(path) => RunFolder::create(path),
-            None if self.resume => RunFolder::resume_numbered(&format!("runs/{command}")),
-            None => RunFolder::numbered(&format!("runs/{command}")),
+            None if self.resume => RunFolder::resume_numbered(&usual_folder(command, data)),
+            None => RunFolder::numbered(&usual_folder(command, data)),
         };
         let run = run?.stop_on_signals().command(super::command::repeatable());
         Ok(self.checkpoint_every.into_iter().fold(run, RunFolder::checkpoint_interval))
     }
+}
+
+/// Where a command's folders go by default: under the working folder, unless that is part of the data.
+pub fn usual_folder(command: &str, data: Option<&Path>) -> String {
+    let [here, data] = [Some(Path::new(".")), data].map(|path| path?.canonicalize().ok());
+    let is_in_data = here.zip(data).is_some_and(|(here, data)| here.starts_with(data));
+    let parent = if is_in_data { cache_folder() } else { PathBuf::new() };
+    parent.join("runs").join(command).to_string_lossy().into()
 }
