@@ -17,14 +17,16 @@ const BATCHES_IN_FLIGHT: u64 = 4;
 const SMALLEST_BATCH: usize = 2;
 
 impl<Model: Module> Learner<Model> {
-    /// Refuses batches of images that cannot fit in the memory that this process may have, and names a size
-    /// that would. Each fit starts with this, since the system would otherwise kill the process without a word.
+    /// Refuses batches of images that cannot fit in the memory that this process may have, or in its GPU's,
+    /// and names a size that would.
+    ///
+    /// Each fit starts with this, since the system would otherwise kill the process without a word.
     ///
     /// It lets pass what it cannot judge: data that is not from a `DataBlock`, a forward pass of your own, and
     /// a system that does not tell its [limit](memory_ceiling).
     pub fn check_memory(&self, phases: &[Phase]) -> Result<()> {
         let (Ok((loaders, normalization)), None, Some(ceiling)) =
-            (self.data.image_source(), &self.forward, memory_ceiling())
+            (self.data.image_source(), &self.forward, Device::current().own_memory().or_else(memory_ceiling))
         else {
             return Ok(());
         };
@@ -83,7 +85,9 @@ impl<Model: Module> Learner<Model> {
             most = most.max(bytes(model.parameter_count()) + update + working_bytes(&gradients)?);
         }
         let pixels = BATCHES_IN_FLIGHT * shape.iter().product::<usize>() as u64;
-        Ok(most + pixels + loaders.train.cache_usage().memory + OVERHEAD_BYTES)
+        let cache =
+            if Device::current().own_memory().is_none() { loaders.train.cache_usage().memory } else { 0 };
+        Ok(most + pixels + cache + OVERHEAD_BYTES)
     }
 }
 

@@ -175,6 +175,10 @@ impl Backend for Cuda {
         format!("cuda:{} ({}, {precision}{unchecked})", self.index, self.gpu.name)
     }
 
+    fn own_memory(&self) -> Option<u64> {
+        Some(self.gpu.memory_bytes as u64)
+    }
+
     fn precision(&self) -> Precision {
         self.precision
     }

@@ -90,6 +90,11 @@ pub trait Backend: Send + Sync {
     /// How exactly it computes.
     fn precision(&self) -> Precision;
 
+    /// The bytes of memory that it has apart from the host's, if it computes in such.
+    fn own_memory(&self) -> Option<u64> {
+        None
+    }
+
     /// Copies elements to the device.
     fn upload(&self, data: HostData) -> Result<Arc<dyn Buffer>, Error>;
 

@@ -83,6 +83,11 @@ impl Device {
         self.backend().precision()
     }
 
+    /// The bytes of memory that a GPU has. The processor has none apart from the host's.
+    pub fn own_memory(&self) -> Option<u64> {
+        self.backend().own_memory()
+    }
+
     /// The number of threads that it computes on or, for a GPU, that load its batches.
     pub fn threads(&self) -> usize {
         self.as_cpu().map_or(1, Cpu::threads)
