@@ -7,8 +7,10 @@ f32, so f32 is then the only set-up.
 """
 
 import argparse
+import gzip
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -44,23 +46,53 @@ class Row:
     ours: Run
     peers: dict[str, Run]
     keys: tuple[str, ...] = ("images_per_second",)
+    # Whether to compare with every peer, and not only with the best.
+    each: bool = False
 
 
-def command(*words: object, settings: dict[str, str] | None = None) -> Run:
-    """A program whose output ends with a JSON object. Its figures gain the wall time and the peak memory."""
+def last_json(output: str) -> Figures:
+    return json.loads(output[("\n" + output).rindex("\n{") :])
+
+
+def example_figures(output: str) -> Figures:
+    """The accuracy that an example ends with, and the time of its learner if it gives one."""
+    took = re.search(r"took ([\d.]+) s", output)
+    return ({"seconds": float(took[1])} if took else {}) | {"accuracy": float(output.split()[-1])}
+
+
+def command(
+    *words: object,
+    settings: dict[str, str] | None = None,
+    parse: Callable[[str], Figures] = last_json,
+    folder: Path | None = None,
+) -> Run:
+    """A program that prints figures. They gain the wall time and the peak memory."""
 
     def run() -> Figures:
-        start = time.perf_counter()
-        child = subprocess.Popen(list(map(str, words)), env=os.environ | (settings or {}), stdout=subprocess.PIPE)
+        start, environment = time.perf_counter(), os.environ | (settings or {})
+        child = subprocess.Popen(list(map(str, words)), env=environment, cwd=folder, stdout=subprocess.PIPE)
         assert child.stdout
         output = child.stdout.read().decode()
         _, status, usage = os.wait4(child.pid, 0)
         if status != 0:
             sys.exit(f"{words} failed")
-        figures = json.loads(output[("\n" + output).rindex("\n{") :])
-        return figures | {"wall_seconds": time.perf_counter() - start, "peak_mib": usage.ru_maxrss / 1024}
+        seconds = time.perf_counter() - start
+        return {"seconds": seconds} | parse(output) | {"wall_seconds": seconds, "peak_mib": usage.ru_maxrss / 1024}
 
     return run
+
+
+def write_digits(source: Path, folder: Path) -> None:
+    """MNIST as PNG files in class folders."""
+    for part, name in [("train", "training"), ("t10k", "testing")]:
+        images, labels = (
+            gzip.decompress((source / f"{part}-{kind}-ubyte.gz").read_bytes())
+            for kind in ["images-idx3", "labels-idx1"]
+        )
+        for digit in range(10):
+            (folder / name / str(digit)).mkdir(parents=True)
+        for number, pixels in enumerate(numpy.frombuffer(images, "u1", offset=16).reshape(-1, 28, 28)):
+            Image.fromarray(pixels).save(folder / name / f"{labels[8 + number]}/{number}.png")
 
 
 def build(*target: str) -> str:
@@ -75,7 +107,7 @@ class Suites:
         self.options, self.scratch = options, scratch
         self.tapetum, self.library = build("--bin", "tapetum"), build("--bench", "library")
         has_bf16 = torch.ops.mkldnn._is_mkldnn_bf16_supported() and not options.avx2
-        self.setups = ["f32", "tuned", "compiled"] if has_bf16 else ["f32"]
+        self.setups = options.setups if has_bf16 else ["f32"]
 
     def step(self, arch: str, mode: str, batch: int, size: int = 224, threads: int = CORES, f32: bool = False) -> Row:
         steps = self.options.steps * (1 if mode == "train" or batch > 8 else 10)
@@ -128,34 +160,57 @@ class Suites:
             "load 12-megapixel JPEGs", command(self.library, "loader", folder), peers, ("first_epoch", "later_epoch")
         )
 
+    def workflows(self) -> Iterator[Row]:
+        def example(name: str, *words: object) -> Run:
+            return command(build("--example", name), *words, parse=example_figures, folder=self.scratch)
+
+        data, digits, keys = self.options.data.resolve(), self.scratch / "digits", ("seconds", "accuracy")
+        peer, table = self.options.peers / "digits.py", data / "pets/labels.csv"
+        peers = {"PyTorch": command(sys.executable, peer, "plain", data / "mnist")}
+        yield Row("digits_from_scratch", example("digits_from_scratch", data / "mnist"), peers, keys)
+        write_digits(data / "mnist", digits)
+        peers = {"fastai": command(sys.executable, peer, "resnet", digits)}
+        yield Row("digits_resnet", example("digits_resnet", digits), peers, keys)
+        breeds = ["american_bulldog", "american_pit_bull_terrier", "staffordshire_bull_terrier"]
+        peers = {"PyTorch": command(sys.executable, BENCHES / "peers/feature_extractor.py", table, *breeds)}
+        yield Row("feature_extractor", example("feature_extractor", table, 0, *breeds), peers, keys)
+
     def job(self) -> Iterator[Row]:
-        table, run = self.options.table, self.scratch / "run"
-        ours = command(
-            self.tapetum, "train", table, "--arch=resnet34", "--epochs=1", "--json", "--overwrite", "--out", run
-        )
-        for setup in ["stock", "tuned"] if "tuned" in self.setups else ["stock"]:
-            peers = {setup: command(sys.executable, self.options.peers / "job.py", table, "--setup", setup)}
-            yield Row("fine-tune resnet34", ours, peers, ("wall_seconds", "peak_mib", "accuracy"))
+        table, script = self.options.data / "pets/labels.csv", self.options.peers / "job.py"
+        words = [
+            "train",
+            table,
+            "--arch=resnet34",
+            "--epochs=1",
+            "--json",
+            "--overwrite",
+            "--out",
+            self.scratch / "run",
+        ]
+        setups = ["tuned", "stock"] if "tuned" in self.setups else ["stock"]
+        peers = {setup: command(sys.executable, script, table, "--setup", setup) for setup in setups}
+        keys = ("wall_seconds", "peak_mib", "accuracy")
+        yield Row("fine-tune resnet34", command(self.tapetum, *words), peers, keys, each=True)
 
 
 def compare(row: Row, rounds: int) -> None:
     runs = [{name: run() for name, run in {"ours": row.ours, **row.peers}.items()} for _ in range(rounds)]
     for key in row.keys:
         medians = {name: statistics.median(figures[name][key] for figures in runs) for name in runs[0]}
-        ours = medians.pop("ours")
-        ratios = {
-            name: peer / ours if key in ("wall_seconds", "peak_mib") else ours / peer for name, peer in medians.items()
-        }
-        best = min(ratios, key=ratios.__getitem__)
+        ours, is_cost = medians.pop("ours"), key in ("seconds", "wall_seconds", "peak_mib")
+        ratios = {name: peer / ours if is_cost else ours / peer for name, peer in medians.items()}
         name = row.name if len(row.keys) == 1 else f"{row.name}, {key.replace('_', ' ')}"
-        print(f"| {name} | {ours:.4g} | {medians[best]:.4g} ({best}) | {ratios[best]:.2f}× |", flush=True)
+        print(f"{name}: {medians}", file=sys.stderr)
+        for peer in ratios if row.each else [min(ratios, key=ratios.__getitem__)]:
+            print(f"| {name} | {ours:.4g} | {medians[peer]:.4g} ({peer}) | {ratios[peer]:.2f}× |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="+", choices=["steps", "untuned", "loader", "job"])
-    parser.add_argument("--peers", type=Path, default="../shared/peers", help="the folder of step.py and job.py")
-    parser.add_argument("--table", type=Path, default="../shared/data/pets/labels.csv", help="the job's images")
+    parser.add_argument("suites", nargs="+", choices=["steps", "untuned", "loader", "workflows", "job"])
+    parser.add_argument("--peers", type=Path, default="../shared/peers", help="the folder of PyTorch's side")
+    parser.add_argument("--data", type=Path, default="../shared/data", help="the folder of mnist/ and pets/")
+    parser.add_argument("--setups", nargs="+", default=["tuned", "compiled"], help="the peers, given bf16 hardware")
     parser.add_argument("--only", default="", help="run the rows whose name has this text")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
     parser.add_argument("--steps", type=int, default=5, help="timed steps in a turn")

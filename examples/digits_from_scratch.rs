@@ -3,6 +3,8 @@
 //! `cargo run --release --example digits_from_scratch -- [DATA] [SEED]`, where `DATA` is the folder of idx
 //! files. Without it they are downloaded.
 
+use std::time::Instant;
+
 use tapetum::data::Fetcher;
 use tapetum::models::SimpleCnn;
 use tapetum::prelude::*;
@@ -16,7 +18,8 @@ fn main() -> tapetum::Result<()> {
         let file = |name: &str| folder.join(format!("{part}-{name}-ubyte.gz"));
         TensorDataset::idx(file("images-idx3"), file("labels-idx1"))
     };
-    let (train, valid) = (read("train")?, read("t10k")?);
+    let start = Instant::now();
+    let (train, valid, reading) = (read("train")?, read("t10k")?, start.elapsed());
     let row = train.get(0).images;
     println!("{row:?} runs from {} to {}, with ink from {:?} on", row.min(), row.max(), row.first_nonzero()?);
 
@@ -41,13 +44,13 @@ fn main() -> tapetum::Result<()> {
         println!("by hand, epoch {}: validation loss {:.4}", epoch + 1, sum / valid.items() as f32);
     }
 
+    let start = Instant::now();
     let mut learner = Learner::new(data, network.build()).metric(Accuracy);
     for (epochs, rate) in [(1, 0.04), (2, 0.2), (1, 0.04)] {
         learner = learner.optimizer(Sgd::new(rate).momentum(0.9));
         learner.fit(epochs, rate)?;
     }
-    let seconds: f64 = learner.recorder.epochs.iter().map(|epoch| epoch.seconds).sum();
-    println!("the learner's four epochs took {seconds:.2} s");
+    println!("reading and the learner's four epochs took {:.2} s", (reading + start.elapsed()).as_secs_f64());
     println!("accuracy {:.4}", Accuracy.measure(&learner.validate()?.predictions));
     Ok(())
 }
