@@ -63,14 +63,15 @@ impl TensorDataset {
         let source = Source::idx(&read(images.as_ref())?, &read(labels.as_ref())?)?;
         let (mut pixels, mut numbers) = (Vec::new(), Vec::<i32>::new());
         for item in source.items() {
-            pixels.extend(item.open()?.into_pixels());
+            pixels.extend_from_slice(item.open()?.pixels());
             numbers.push(item.labels()[0].parse().expect("idx labels are bytes"));
         }
         require(!numbers.is_empty(), || {
             format!("{} holds no images; give another", images.as_ref().display())
         })?;
-        let rows = Tensor::from_bytes(&pixels, &[numbers.len(), Tensor::INFER]) / 255.0;
-        Self::new(rows, Tensor::from_integers(&numbers, &[numbers.len()]))
+        let rows = Tensor::from_bytes(&pixels, &[numbers.len(), Tensor::INFER]);
+        // Bytes take a quarter of the memory, so each batch is converted as it is drawn.
+        Ok(Self::new(rows, Tensor::from_integers(&numbers, &[numbers.len()]))?.map(|rows| rows / 255.0))
     }
 
     /// What a fixed `body` makes of one epoch of `batches`. A head then trains on these features, for any

@@ -5,7 +5,7 @@ use std::ops::Range;
 use tapetum_graph::{Error, Window};
 
 use crate::ahead::Ahead;
-use crate::context::{Context, run_at};
+use crate::context::{Context, Worker, run_at};
 use crate::fused::{Program, Rows};
 use crate::simd::LANES;
 
@@ -45,20 +45,13 @@ impl Images {
 /// For each position along one axis of a result, the taps that feed it and the positions they read.
 pub type Reach = Vec<Vec<(usize, usize)>>;
 
-/// The vertical and horizontal reach of a window from `image` to `output`, or back if `transposed`.
-pub fn reach(window: &Window, image: Images, output: Images, transposed: bool) -> [Reach; 2] {
+/// The vertical and horizontal reach of a window from `image` to `output`.
+pub fn reach(window: &Window, image: Images, output: Images) -> [Reach; 2] {
     [(0, image.height, output.height), (1, image.width, output.width)].map(|(axis, size, outputs)| {
-        let mut reach = vec![Vec::new(); if transposed { size } else { outputs }];
-        for (output, tap) in
-            (0..outputs).flat_map(|output| (0..window.kernel[axis]).map(move |tap| (output, tap)))
-        {
-            match window.source(axis, output, tap, size) {
-                Some(source) if transposed => reach[source].push((tap, output)),
-                Some(source) => reach[output].push((tap, source)),
-                None => {}
-            }
-        }
-        reach
+        let tap = |output, tap| Some((tap, window.source(axis, output, tap, size)?));
+        (0..outputs)
+            .map(|output| (0..window.kernel[axis]).filter_map(|number| tap(output, number)).collect())
+            .collect()
     })
 }
 
@@ -81,7 +74,7 @@ pub unsafe fn run(
     result: Images,
     program: &Program,
     reads: impl Fn(usize, &Range<usize>, &mut Ahead) + Sync,
-    fill: impl Fn(&Band, &mut Ahead) + Sync,
+    fill: impl Fn(&Band, &mut Worker) + Sync,
 ) -> Result<(), Error> {
     // An even number of lines, so that few windows of stride 2 straddle two bands.
     let height = (512 / result.width).next_multiple_of(2).max(4).min(result.height);
@@ -101,7 +94,7 @@ pub unsafe fn run(
         if item % chunks == chunks - 1 && part + 1 < result.batch * bands {
             reads((part + 1) / bands, &run_at(result.height, height, (part + 1) % bands), &mut worker.ahead);
         }
-        fill(&band, &mut worker.ahead);
+        fill(&band, worker);
         pass.close_gaps(band.target, count, band.channels.len(), stride);
         pass.consume(rows, band.target);
         pass.finish(part);

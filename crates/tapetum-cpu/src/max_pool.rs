@@ -8,7 +8,7 @@ use tapetum_graph::{Error, Operation};
 
 use crate::ahead::Ahead;
 use crate::bands::{self, Band, Images, Reach};
-use crate::context::{Context, Operand};
+use crate::context::{Context, Operand, Worker};
 use crate::executable::Kernel;
 use crate::fused::Program;
 use crate::simd::*;
@@ -26,7 +26,7 @@ pub fn kernel(call: &Call, shape: &[usize], program: Program, slots: &[Slot]) ->
         gradient,
         images,
         pooled,
-        reach: bands::reach(window, images, pooled, false),
+        reach: bands::reach(window, images, pooled),
         program,
     })
 }
@@ -56,7 +56,7 @@ impl Kernel for MaxPool {
                     .inspect(|&gradient| ahead.push(frame.span(gradient, self.pooled.lines(image, windows))));
             }
         };
-        bands::run(context, result, &self.program, reads, |band, ahead| {
+        bands::run(context, result, &self.program, reads, |band, Worker { ahead, .. }| {
             with_float!(self.image.storage, E => {
                 let image = frame.address::<E>(self.image).at(band.channels.start);
                 match self.gradient {

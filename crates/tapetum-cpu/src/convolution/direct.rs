@@ -16,7 +16,7 @@ use crate::product::{
 };
 use crate::simd::{Bf16, Gathered, LANES, vectorized, with_float};
 
-/// The most rows that go to the program together.
+/// The rows that go to the program together, if they have a chunk of columns.
 const STRIP: usize = 48;
 
 /// Rows of one grid, against one matrix for each group.
@@ -90,7 +90,7 @@ impl Direct {
         let size = block_rows(format, depth, columns, grids[0].rows());
         let mut blocks = Vec::new();
         for (index, grid) in grids.iter().enumerate() {
-            blocks.extend(runs(0..grid.rows(), size).map(|rows| Block {
+            blocks.extend(runs(0..grid.rows(), size.next_multiple_of(grids[0].unit())).map(|rows| Block {
                 grid: index,
                 rows,
                 first_matrix: index * groups,
@@ -287,7 +287,7 @@ impl Blocked for Work<'_> {
         let (columns, left) = (run_at(self.columns(), self.kernel.chunk, chunk), self.left(index, encoded));
         let panels = (grid.pack * columns.len()).div_ceil(LANES);
         // The results of a strip stay in the first-level cache, unless too few rows would share the weights.
-        let strip_rows = (STRIP * CHUNK_PANELS / panels).clamp(24, STRIP) / 12 * 12;
+        let strip_rows = ((STRIP * CHUNK_PANELS / panels).max(24) / 12 * 12).next_multiple_of(grid.unit());
         let (sums, strips) =
             (worker.sums.floats((strip_rows + 2) * panels * LANES), block.rows.len().div_ceil(strip_rows));
         let next_input = self
@@ -321,6 +321,7 @@ impl Blocked for Work<'_> {
                 sums,
                 sums_stride: panels * LANES,
                 accumulate: false,
+                may_split: true,
             };
             // With a stride beyond its kernel, a transposed convolution has grids that no tap reaches.
             if depth > 0 {

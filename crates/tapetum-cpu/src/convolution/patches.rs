@@ -13,39 +13,49 @@ use crate::simd::*;
 /// A grid of results that all have the same taps.
 ///
 /// A forward convolution is one grid. A transposed one of stride `s` is `s × s` interleaved grids,
-/// so that no zero is ever multiplied. Results with too few channels to fill a vector are packed:
+/// so that no zero is ever multiplied. Results with few channels are packed:
 /// a row then stands for several that lie side by side, and has the taps of them all.
 pub struct Grid {
     pub input: Images,
     /// The channels of one group.
     channels: usize,
-    size: [usize; 2],
+    pub size: [usize; 2],
     /// The step in the input from one row to the next.
-    step: [usize; 2],
+    pub step: [usize; 2],
     pub taps: Vec<Tap>,
     /// The results in a row.
     pub pack: usize,
     result: Images,
     /// The place of the first row's first result, and the step to the next row's.
-    first: [usize; 2],
-    spacing: [usize; 2],
+    pub first: [usize; 2],
+    pub spacing: [usize; 2],
 }
 
 pub struct Tap {
     /// Where it reads for the first row.
-    offset: [isize; 2],
+    pub offset: [isize; 2],
     /// Its number in the kernel, for each of a row's results that uses it.
     pub numbers: Vec<Option<usize>>,
 }
 
 /// The results to pack in a row.
 fn pack(geometry: &Geometry, transposed: bool) -> usize {
-    let (result, stride) = (geometry.ends(transposed).1, geometry.window.stride[1]);
-    // Packing interleaved grids also lets the results be written in whole lines.
-    let (choices, room) =
-        if transposed && stride > 1 { (vec![stride], 2 * LANES) } else { (vec![4, 2], LANES) };
-    let fits = |pack: &usize| pack * result.channels <= room && result.width.is_multiple_of(*pack);
-    choices.into_iter().find(fits).filter(|_| geometry.groups == 1).unwrap_or(1)
+    let ((input, result), Window { kernel, stride, .. }) = (geometry.ends(transposed), geometry.window);
+    let divides = |pack: &usize| geometry.groups == 1 && result.width.is_multiple_of(*pack);
+    if transposed && stride[1] > 1 {
+        // Packing interleaved grids also lets the results be written in whole lines.
+        return Some(stride[1])
+            .filter(|pack| divides(pack) && pack * result.channels <= 2 * LANES)
+            .unwrap_or(1);
+    }
+    // Roughly the cycles of a result: a row costs some whatever its size, but a wider one multiplies more zeros.
+    let cost = |&pack: &usize| {
+        let depth = kernel[0] * (kernel[1] + (pack - 1) * stride[1]) * input.channels;
+        let panels = (pack * result.channels).div_ceil(LANES);
+        (240 + 30 * kernel[0] + 4 * depth * panels) / pack + pack
+    };
+    let fits = |pack: &usize| kernel[1] > 1 && pack * result.channels <= 4 * LANES;
+    (1..=8).filter(divides).filter(fits).min_by_key(cost).unwrap_or(1)
 }
 
 /// Elements that follow each other in both the input and a row.
@@ -155,6 +165,11 @@ impl Grid {
         is_whole && matches!(self.taps[..], [Tap { offset: [0, 0], .. }])
     }
 
+    /// The rows that are best kept together: a line, if grids take turns with lines.
+    pub fn unit(&self) -> usize {
+        if self.spacing[0] > 1 && self.size[1] <= 24 { self.size[1] } else { 1 }
+    }
+
     /// The pixels of the result that `rows` are, in order.
     pub fn result_pixels(&self, rows: Range<usize>) -> impl Iterator<Item = Rows> {
         let ([height, width], [top, left], spacing) = (self.size, self.first, self.spacing);
@@ -166,14 +181,14 @@ impl Grid {
             }
             let (line, x) = (rest.start / width, rest.start % width);
             let count = rest.len().min(width - x);
-            rest.start += count;
             let start =
                 self.result.pixel(line / height, top + line % height * spacing[0], left + x * spacing[1]);
-            Some(if spacing[1] == pack {
-                Rows::run(start..start + count * pack)
-            } else {
-                Rows { start, lines: count, length: 1, pitch: spacing[1] }
-            })
+            let is_even = height * spacing[0] == self.result.height;
+            let room = if is_even { usize::MAX } else { height - line % height };
+            let lines = if count == width { room.min(rest.len() / width) } else { 1 };
+            rest.start += lines * count;
+            let (pitch, spacing) = (spacing[0] * self.result.width, spacing[1] / pack);
+            Some(Rows { start, lines, length: count * pack, pitch, spacing })
         })
     }
 
@@ -259,13 +274,19 @@ impl Grid {
                 let mut source = origin.wrapping_offset(run.source).wrapping_add(inside.start * pitch);
                 let mut target = target.wrapping_add((inside.start - first) * stride + run.target);
                 let (length, is_present) = (run.length, y.wrapping_add_signed(run.tap[0]) < images.height);
-                for _ in inside.clone() {
-                    if is_present {
-                        G::copy(simd, source, target, length)
-                    } else {
-                        clear!(target, length)
-                    }
-                    (source, target) = (source.wrapping_add(pitch), target.wrapping_add(stride));
+                macro_rules! each {
+                    ($write:expr) => {
+                        for _ in inside.clone() {
+                            $write;
+                            (source, target) = (source.wrapping_add(pitch), target.wrapping_add(stride));
+                        }
+                    };
+                }
+                // With few channels most runs are one cache line, and a loop over them would be most of the work.
+                match length * size_of::<G>() {
+                    _ if !is_present => each!(clear!(target, length)),
+                    ..=64 => each!(G::copy(simd, source, target, 1)),
+                    _ => each!(G::copy(simd, source, target, length)),
                 }
             }
             for column in (first..inside.start).chain(inside.end..end) {

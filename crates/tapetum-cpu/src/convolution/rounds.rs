@@ -285,6 +285,7 @@ impl Sizes {
                 ),
                 sums_stride: sums.filter_stride,
                 accumulate,
+                may_split: self.columns <= LANES,
             };
             product.run(level, ahead);
         }

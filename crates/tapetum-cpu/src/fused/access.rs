@@ -8,18 +8,19 @@ use tapetum_graph::{Shape, Storage};
 use crate::context::Operand;
 use crate::simd::{Element, LANES, Simd, copy_vectors, fill_vectors, load, splat, starts, store_first};
 
-/// The rows of a block: `lines` runs of `length` consecutive rows, whose starts are `pitch` apart.
+/// The rows of a block: `lines` runs, whose starts are `pitch` apart, of `length` rows that are `spacing` apart.
 #[derive(Clone, Copy)]
 pub struct Rows {
     pub start: usize,
     pub lines: usize,
     pub length: usize,
     pub pitch: usize,
+    pub spacing: usize,
 }
 
 impl Rows {
     pub fn run(rows: Range<usize>) -> Self {
-        Self { start: rows.start, lines: 1, length: rows.len(), pitch: 0 }
+        Self { start: rows.start, lines: 1, length: rows.len(), pitch: 0, spacing: 1 }
     }
 
     #[inline(always)]
@@ -27,21 +28,28 @@ impl Rows {
         self.lines * self.length
     }
 
-    /// Cuts the rows into parts of at most `most`. Several lines must each fit in one.
+    /// Cuts the rows into parts of at most `most`.
     #[inline(always)]
     pub fn parts(self, most: usize) -> impl Iterator<Item = Self> {
-        let mut rest = self;
+        let (mut rest, mut done) = (self, 0);
         std::iter::from_fn(move || {
-            let mut part = rest;
-            if rest.count() <= most {
-                rest.lines = 0;
-            } else if rest.lines == 1 {
-                (part.length, rest.length, rest.start) = (most, rest.length - most, rest.start + most);
-            } else {
-                part.lines = most / rest.length;
-                (rest.lines, rest.start) = (rest.lines - part.lines, rest.start + part.lines * rest.pitch);
+            if rest.lines == 0 {
+                return None;
             }
-            (part.lines > 0).then_some(part)
+            let mut part = rest;
+            if rest.length > most {
+                (part.start, part.lines, part.length) =
+                    (rest.start + done * rest.spacing, 1, most.min(rest.length - done));
+                done += most;
+                if done < rest.length {
+                    return Some(part);
+                }
+                done = 0;
+            } else if rest.count() > most {
+                part.lines = most / rest.length;
+            }
+            (rest.lines, rest.start) = (rest.lines - part.lines, rest.start + part.lines * rest.pitch);
+            Some(part)
         })
     }
 }
@@ -93,28 +101,31 @@ impl Access {
         self.column_stride.unwrap_or(1)
     }
 
+    /// The block as runs of elements that follow each other in memory: the first element of each, and
+    /// their length.
     #[inline(always)]
-    fn start(&self, row: usize, column: usize) -> usize {
-        let row_start = match self.row_stride {
-            Some(stride) => row * stride,
-            None => offset(row, &self.sizes, &self.strides),
-        };
-        row_start + column * self.step()
-    }
-
-    /// The block as runs of rows that follow each other in memory: the first row of each, and the
-    /// elements in each.
-    #[inline(always)]
-    fn pieces(&self, rows: Rows, width: usize) -> (impl Iterator<Item = usize>, usize) {
-        let joined = self.step() == 1 && self.row_stride == Some(width);
+    fn pieces(&self, rows: Rows, columns: &Range<usize>) -> (impl Iterator<Item = usize>, usize) {
+        let (width, shift) = (columns.len(), columns.start * self.step());
+        let joined = self.step() == 1 && self.row_stride == Some(width) && rows.spacing == 1;
         let (per_line, length) = if joined { (1, rows.length * width) } else { (rows.length, width) };
-        let (mut line, mut index) = (rows.start, 0);
+        let stride = self.strides.last().copied().unwrap_or(0);
+        let jump = stride * rows.spacing;
+        // Finding a row takes divisions, so it is stepped to as long as its neighbours are evenly spaced.
+        let (mut line, mut index, mut element, mut even) = (rows.start, 0, 0, 0);
         let starts = (0..rows.lines * per_line).map(move |_| {
             if index == per_line {
-                (line, index) = (line + rows.pitch, 0);
+                (line, index, even) = (line + rows.pitch, 0, 0);
             }
+            let row = line + index * rows.spacing;
+            (element, even) = match (self.row_stride, self.sizes.last()) {
+                _ if even > 0 => (element + jump, even - 1),
+                (None, Some(size)) => {
+                    (offset(row, &self.sizes, &self.strides), (size - 1 - row % size) / rows.spacing)
+                }
+                _ => (row * stride, per_line),
+            };
             index += 1;
-            line + index - 1
+            element + shift
         });
         (starts, length)
     }
@@ -129,9 +140,9 @@ impl Access {
         columns: &Range<usize>,
         to: *mut f32,
     ) {
-        let ((pieces, length), step) = (self.pieces(rows, columns.len()), self.step());
-        for (piece, row) in pieces.enumerate() {
-            let (source, to) = (base.add(self.start(row, columns.start)), to.add(piece * length));
+        let ((pieces, length), step) = (self.pieces(rows, columns), self.step());
+        for (piece, first) in pieces.enumerate() {
+            let (source, to) = (base.add(first), to.add(piece * length));
             match step {
                 1 => copy_vectors(simd, source, to, length),
                 0 => fill_vectors(splat(simd, (*source).to_f32()), to, length),
@@ -150,9 +161,9 @@ impl Access {
         columns: &Range<usize>,
         from: *const f32,
     ) {
-        let ((pieces, length), step) = (self.pieces(rows, columns.len()), self.step());
-        for (piece, row) in pieces.enumerate() {
-            let (target, from) = (base.add(self.start(row, columns.start)), from.add(piece * length));
+        let ((pieces, length), step) = (self.pieces(rows, columns), self.step());
+        for (piece, first) in pieces.enumerate() {
+            let (target, from) = (base.add(first), from.add(piece * length));
             for index in starts(length) {
                 let (values, count) = (load(simd, from.add(index)), (length - index).min(LANES));
                 if step == 1 {

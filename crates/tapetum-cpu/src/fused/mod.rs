@@ -81,6 +81,11 @@ pub struct Running<'a> {
 }
 
 impl Program {
+    /// Whether each result comes from one row of one block, and so has no parts to combine.
+    fn reduces_single_rows(&self) -> bool {
+        self.across && self.sets == self.rows && self.columns <= BLOCK
+    }
+
     /// Prepares to reduce each set of rows in `parts`. Every part must be
     /// [finished](Pass::finish) once for every column.
     pub fn start<'a>(
@@ -96,7 +101,9 @@ impl Program {
 impl Running<'_> {
     /// Combines the parts of each reduction.
     pub unsafe fn finish(self, team: &mut Team) {
-        self.partials.combine(self.program, self.frame, team);
+        if !self.program.reduces_single_rows() {
+            self.partials.combine(self.program, self.frame, team);
+        }
     }
 }
 

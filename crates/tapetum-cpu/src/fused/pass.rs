@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
-use tapetum_graph::Storage;
+use tapetum_graph::{Reduction, Storage};
 
 use super::interpret::{Block, Code, TURN};
 use super::reduce::Accumulator;
@@ -26,17 +26,19 @@ macro_rules! with_element {
     }};
 }
 
-/// The rows of a block: as many as fill its turns best.
+/// The rows of a block: whole pairs if they can be, and then as many as fill its turns best.
 pub fn block_rows(width: usize) -> usize {
-    let rows = |turns: usize| turns * TURN / width;
+    let unit = PAIR >> width.trailing_zeros().min(PAIR.ilog2());
+    let unit = if unit * width <= BLOCK { unit } else { 1 };
+    let rows = |turns: usize| turns * TURN / (unit * width) * unit;
     [4, 3, 2].into_iter().max_by_key(|&turns| rows(turns) * 12 / turns).map_or(1, rows)
 }
 
 /// Where the pairs of a block lie in dense memory, from its first element.
 #[derive(Default)]
 struct Pattern {
-    /// The lines, length, pitch and width that it is for.
-    key: [usize; 4],
+    /// The lines, length, pitch, spacing and width that it is for.
+    key: [usize; 5],
     pairs: [usize; BLOCK / PAIR],
     /// Whether a pair would straddle two runs of elements, so that there are none.
     is_ragged: bool,
@@ -45,14 +47,18 @@ struct Pattern {
 
 impl Pattern {
     #[inline(never)]
-    fn set(&mut self, key @ [lines, length, pitch, width]: [usize; 4], columns: usize) {
-        let (runs, run) = if width == columns { (1, length * width) } else { (length, width) };
+    fn set(&mut self, key @ [lines, length, pitch, spacing, width]: [usize; 5], columns: usize) {
+        let (runs, run) =
+            if width == columns && spacing == 1 { (1, length * width) } else { (length, width) };
         (self.key, self.is_aligned) = (key, columns.is_multiple_of(PAIR) || lines * runs == 1);
         self.is_ragged = !run.is_multiple_of(PAIR) && lines * runs > 1;
+        if self.is_ragged {
+            return;
+        }
         let (mut line, mut row, mut element) = (0, 0, 0);
         // The pairs after the last start again, since whole turns are loaded.
         for pair in &mut self.pairs[..(lines * length * width).next_multiple_of(TURN) / PAIR] {
-            *pair = (line * pitch + row) * columns + element;
+            *pair = (line * pitch + row * spacing) * columns + element;
             element += PAIR;
             if element >= run {
                 (row, element) = (row + 1, 0);
@@ -120,7 +126,7 @@ impl Pass<'_> {
         let program = self.running.program;
         (self.block_rows, self.columns, self.rows_seen) = (rows.min(program.rows), columns, 0);
         if !program.constants.is_empty() {
-            self.load(&program.constants, Rows::run(0..self.block_rows), true);
+            self.load(&program.constants, &Rows::run(0..self.block_rows), true);
         }
     }
 
@@ -169,12 +175,8 @@ impl Pass<'_> {
             {
                 let stride = stride * access.operand.storage.bytes();
                 let row = frame.span(access.operand, first..first + self.columns.len());
-                if rows.length == 1 {
-                    ahead.push_rows(row, rows.pitch * stride, rows.lines);
-                    continue;
-                }
                 for shift in (0..rows.lines).map(|line| line * rows.pitch * stride) {
-                    ahead.push_rows(row.start + shift..row.end + shift, stride, rows.length);
+                    ahead.push_rows(row.start + shift..row.end + shift, stride * rows.spacing, rows.length);
                 }
             }
         }
@@ -193,7 +195,7 @@ impl Pass<'_> {
     #[inline(always)]
     unsafe fn run_block(&mut self, codes: &[Code], rows: Rows, source: *const f32, fetches: bool) {
         let (program, level, width) = (self.running.program, self.running.frame.level, self.columns.len());
-        let key = [rows.lines, rows.length, rows.pitch, width];
+        let key = [rows.lines, rows.length, rows.pitch, rows.spacing, width];
         if self.pattern.key.iter().zip(key).fold(0, |bits, (old, new)| bits | old ^ new) != 0 {
             self.pattern.set(key, program.columns);
         }
@@ -203,7 +205,7 @@ impl Pass<'_> {
         );
         let is_staged = self.is_scattered || pairs.is_none();
         if is_staged {
-            self.load(&program.loads, rows, pairs.is_none());
+            self.load(&program.loads, &rows, pairs.is_none());
         }
         let block = Block {
             level,
@@ -218,26 +220,26 @@ impl Pass<'_> {
         };
         block.run(codes);
         if is_staged || program.across {
-            self.unload(rows, pairs.is_none());
+            self.unload(&rows, pairs.is_none());
         }
     }
 
     /// Fills the registers of the scattered loads, or of `all`.
     #[inline(never)]
-    unsafe fn load(&self, loads: &[Transfer], rows: Rows, all: bool) {
+    unsafe fn load(&self, loads: &[Transfer], rows: &Rows, all: bool) {
         let frame = &self.running.frame;
         vectorized!(frame.level, simd => for Transfer { access, register } in loads {
             with_element!(access.operand.storage, E => if all || !access.is_dense {
                 let base = frame.address::<E>(access.operand).at(0);
-                access.load(simd, base, rows, &self.columns, self.registers.add(*register));
+                access.load(simd, base, *rows, &self.columns, self.registers.add(*register));
             });
         });
     }
 
     /// Empties the registers of the scattered stores, or of `all`, and of reductions along rows.
     #[inline(never)]
-    unsafe fn unload(&self, rows: Rows, all: bool) {
-        vectorized!(self.running.frame.level, simd => self.unload_on(simd, rows, all));
+    unsafe fn unload(&self, rows: &Rows, all: bool) {
+        vectorized!(self.running.frame.level, simd => self.unload_on(simd, *rows, all));
     }
 
     #[inline(always)]
@@ -251,7 +253,20 @@ impl Pass<'_> {
         let chunks = program.columns.div_ceil(BLOCK);
         for index in (0..program.reducers.len()).filter(|_| program.across) {
             let accumulator = self.accumulator(index);
+            let result = frame.address::<f32>(program.reducers[index].result);
             for row in 0..rows.count() {
+                if program.reduces_single_rows() {
+                    let mut planes = [0.0; 3];
+                    accumulator.across(
+                        simd,
+                        accumulator.registers.add(row * columns.len()),
+                        (planes.as_mut_ptr(), 1),
+                    );
+                    let is_variance = accumulator.reduction == Reduction::Variance;
+                    *result.at(rows.start + row) =
+                        if is_variance { planes[1] / planes[2] } else { planes[0] };
+                    continue;
+                }
                 let target = partials.part(index, (rows.start + row) * chunks + columns.start / BLOCK, 0);
                 accumulator.across(simd, accumulator.registers.add(row * columns.len()), target);
             }

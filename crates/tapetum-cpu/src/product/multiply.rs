@@ -95,6 +95,9 @@ pub struct Product {
     pub sums_stride: usize,
     /// Whether to add to the sums, and not overwrite them.
     pub accumulate: bool,
+    /// Whether a lone panel may sum its odd and even words apart, which is quicker. That changes the rounding,
+    /// so it is for products whose panels are the same with any threads.
+    pub may_split: bool,
 }
 
 impl Product {
@@ -142,7 +145,7 @@ impl Product {
         let mut fetch = Fetch {
             weights: next,
             pace,
-            stretch: words.div_ceil(stretches),
+            stretch: words.div_ceil(stretches).next_multiple_of(2),
             lines: lines.div_ceil(stretches),
         };
         let mut row = 0;
@@ -180,26 +183,43 @@ impl Product {
         let mut sums = [[splat(simd, 0.0); PANELS]; ROWS];
         // Hiding how the rows relate makes the compiler keep a register for each.
         let (starts, words) = (std::hint::black_box(starts), self.format.words(self.depth));
-        let mut first = 0;
-        while first < words {
-            ahead.advance(lines);
-            let end = words.min(first + stretch);
-            for word in first..end {
-                prefetch(weights);
-                weights = weights.wrapping_add(pace);
+        // One panel has too few sums to hide their latency, so odd words get sums of their own.
+        let mut odd_sums = sums;
+        macro_rules! add {
+            ($sums:ident, $word:expr) => {
                 let mut columns = [splat(simd, 0.0); PANELS];
                 for panel in 0..PANELS {
-                    columns[panel] = load(simd, right.add(panel * panel_size + (1 + word) * LANES));
+                    columns[panel] = load(simd, right.add(panel * panel_size + (1 + $word) * LANES));
                 }
                 for row in 0..ROWS {
-                    let broadcast = splat(simd, *starts[row].add(word * left.word_stride));
+                    let broadcast = splat(simd, *starts[row].add($word * left.word_stride));
                     for panel in 0..PANELS {
-                        sums[row][panel] = D::dot(sums[row][panel], broadcast, columns[panel]);
+                        $sums[row][panel] = D::dot($sums[row][panel], broadcast, columns[panel]);
                     }
                 }
-            }
-            first = end;
+            };
         }
+        let (mut word, splits) = (0, PANELS == 1 && is_avx512(simd) && self.may_split);
+        while word < words {
+            ahead.advance(lines);
+            let end = words.min(word + stretch);
+            while splits && word + 1 < end {
+                prefetch(weights);
+                weights = weights.wrapping_add(pace);
+                add!(sums, word);
+                add!(odd_sums, word + 1);
+                word += 2;
+            }
+            while word < end {
+                prefetch(weights);
+                weights = weights.wrapping_add(pace);
+                add!(sums, word);
+                word += 1;
+            }
+        }
+        unrolled!(row in [0 1 2 3 4 5] under ROWS => if splits {
+            sums[row][0] = D::join(sums[row][0], odd_sums[row][0])
+        });
         let (target, scales) = (
             self.sums.add(first_row * sums_stride + first_panel * LANES),
             left.scales.wrapping_add(first_row),
@@ -231,6 +251,11 @@ impl Product {
 /// A format's step of a sum. Words and sums travel as the bits of floats.
 trait Dot {
     unsafe fn dot<S: Simd>(sums: Vector<S>, left: Vector<S>, right: Vector<S>) -> Vector<S>;
+
+    #[inline(always)]
+    fn join<S: Simd>(first: Vector<S>, second: Vector<S>) -> Vector<S> {
+        first + second
+    }
 
     /// A row's scale in every lane, or the scales of a panel's columns.
     #[inline(always)]
@@ -266,6 +291,11 @@ impl Dot for Integers {
         on_avx512!("vpdpwssd", sums, left, right);
         let products = left.bitcast::<i16x32<S>>().pairwise_dot_product(right.bitcast::<i16x32<S>>());
         (sums.bitcast::<i32x16<S>>() + products).bitcast()
+    }
+
+    #[inline(always)]
+    fn join<S: Simd>(first: Vector<S>, second: Vector<S>) -> Vector<S> {
+        Vector::from_bits(first.to_bits() + second.to_bits())
     }
 
     #[inline(always)]

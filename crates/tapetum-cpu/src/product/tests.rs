@@ -57,6 +57,7 @@ fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]:
             sums,
             sums_stride: columns,
             accumulate: false,
+            may_split: wide,
         };
         vectorized!(level, simd => product.run_on(simd, wide, &mut Default::default()));
     }

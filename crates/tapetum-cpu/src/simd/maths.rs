@@ -61,10 +61,9 @@ pub fn tanh<S: Simd>(x: Vector<S>) -> Vector<S> {
 
 #[inline(always)]
 pub fn erf<S: Simd>(x: Vector<S>) -> Vector<S> {
-    let taylor = [1.0, -1.0 / 3.0, 0.1, -1.0 / 42.0, 1.0 / 216.0, -1.0 / 1320.0];
-    let near = x * FRAC_2_SQRT_PI * polynomial(x * x, taylor);
-    // Abramowitz and Stegun, formula 7.1.26, whose absolute error is under 1.5e-7.
-    let t = x.abs().mul_add(0.327_591_1, 1.0).recip();
-    let tail = t * polynomial(t, [0.254_829_6, -0.284_496_72, 1.421_413_8, -1.453_152_1, 1.061_405_4]);
-    x.abs().simd_lt(0.5).select(near, (-tail).mul_add(exp(-x * x), 1.0).copysign(x))
+    // A minimax fit with a relative error of 2e-8, up to where the result rounds to 1.
+    let above = [FRAC_2_SQRT_PI, 0.190_404_3, 0.052_748_457, 0.003_765_531_6, 2.848_821e-4, 2.050_119e-6];
+    let below = [1.0, 0.502_074_2, 0.114_108_235, 0.014_969_042_5, 0.001_162_517_4, 3.809_201_7e-5];
+    let inside = x * polynomial(x * x, above) / polynomial(x * x, below);
+    (x * x).simd_gt(15.3).select(splat(x.token(), 1.0).copysign(x), inside)
 }

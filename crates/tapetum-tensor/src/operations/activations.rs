@@ -1,18 +1,30 @@
 //! Activations that are a few element-wise operations.
 
-use std::f32::consts::FRAC_1_SQRT_2;
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use crate::Tensor;
 
 impl Tensor {
     /// The Gaussian error linear unit, in its exact form.
     pub fn gelu(&self) -> Self {
-        self * ((self * FRAC_1_SQRT_2).erf() * 0.5 + 0.5)
+        let scaled = self.detach() * FRAC_1_SQRT_2;
+        let gate = scaled.erf() * 0.5 + 0.5;
+        self.gated(&gate, || &scaled * (0.5 * FRAC_2_SQRT_PI) * (-scaled.square()).exp() + &gate)
     }
 
     /// Each element times its sigmoid.
     pub fn silu(&self) -> Self {
-        self * self.sigmoid()
+        let gate = self.detach().sigmoid();
+        self.gated(&gate, || (self.detach() * (1.0 - &gate) + 1.0) * &gate)
+    }
+
+    /// The product with `gate`. Its slope is computed in the same pass, and is all that the gradient keeps.
+    fn gated(&self, gate: &Self, slope: impl FnOnce() -> Self) -> Self {
+        let slope = self.records_gradient().then(slope);
+        let output = self.detach() * gate;
+        let Some(slope) = slope else { return output };
+        output.lead(&slope);
+        output.with_gradient([self], move |gradient| [gradient * slope])
     }
 
     /// Probabilities along `axis`.

@@ -192,6 +192,7 @@ impl Blocked for Work<'_> {
                 sums: positions[position],
                 sums_stride: width,
                 accumulate: false,
+                may_split: result.channels <= LANES,
             };
             product.run(level, &mut worker.ahead);
         }

@@ -40,6 +40,7 @@ impl Tile {
             lines: self.size[0],
             length: self.size[1],
             pitch: images.width,
+            spacing: 1,
         }
     }
 
