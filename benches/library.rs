@@ -3,21 +3,29 @@
 //! ```text
 //! cargo bench --bench library -- step train|predict BATCH WIDTH HEIGHT THREADS
 //! cargo bench --bench library -- loader FOLDER
+//! cargo bench --bench library -- callers ARCH SIZE
+//! cargo bench --bench library -- save ARCH SIZE FILE
 //! ```
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde_json::json;
-use tapetum::CpuOptions;
-use tapetum::data::device_workers;
+use tapetum::data::{Channels, Classes, Image, Preprocess, Random, device_workers};
+use tapetum::models::Architecture;
 use tapetum::nn::{AdaptiveAvgPool2d, ConvLayer, Flatten, Linear, Sequential};
 use tapetum::prelude::*;
+use tapetum::{CpuOptions, Description};
 
 /// No vector width divides any of these.
 const WIDTHS: [usize; 4] = [27, 45, 83, 150];
 const CLASSES: usize = 37;
 const WARM_UP_STEPS: usize = 2;
 const STEPS: usize = 5;
+
+/// The batch sizes that each caller goes through. Most requests to a server are for one image.
+const MIXED_BATCHES: [usize; 8] = [1, 1, 2, 1, 4, 1, 8, 16];
+const ROUNDS: usize = 4;
 
 /// A module of a user's own. `peers/own_module.py` has the same.
 #[derive(Clone, Module)]
@@ -82,15 +90,71 @@ fn loader(folder: &str) -> tapetum::Result<()> {
     Ok(())
 }
 
+/// A classifier with random weights, for square images.
+fn untrained(architecture: &str, size: usize) -> tapetum::Result<Classifier> {
+    let classes = Classes::new((0..CLASSES).map(|class| class.to_string()))?;
+    let description = Description::new(classes, Preprocess::new(size), Normalization::imagenet());
+    Classifier::new(&Architecture::named(architecture)?.untrained(3, CLASSES), description)
+}
+
+/// The latency of one shared classifier with one caller and with eight, each of which calls again as soon as it has
+/// its answer. Then the peak memory as it meets more and more batch sizes.
+fn callers(architecture: &str, size: usize) -> tapetum::Result<()> {
+    let classifier = untrained(architecture, size)?;
+    let mut pixels = vec![0; 3 * size * size];
+    Random::new(0, 0, 0).fill(&mut pixels);
+    let images = vec![Image::from_pixels(size, Channels::Rgb, pixels)?; 200];
+    let call = |&batch: &usize| {
+        let start = Instant::now();
+        classifier.predict_batch(&images[..batch]).expect("the images are valid");
+        (batch, 1e3 * start.elapsed().as_secs_f64())
+    };
+    let calls = |caller: usize| {
+        Vec::from_iter(MIXED_BATCHES.iter().cycle().skip(caller).take(ROUNDS * MIXED_BATCHES.len()).map(call))
+    };
+    calls(0);
+    for callers in [1, 8] {
+        let start = Instant::now();
+        let timed: Vec<(usize, f64)> = std::thread::scope(|scope| {
+            let threads = Vec::from_iter((0..callers).map(|caller| scope.spawn(move || calls(caller))));
+            threads.into_iter().flat_map(|thread| thread.join().expect("no caller panics")).collect()
+        });
+        let rate = timed.iter().map(|call| call.0).sum::<usize>() as f64 / start.elapsed().as_secs_f64();
+        for batch in BTreeSet::from(MIXED_BATCHES) {
+            let mut times = Vec::from_iter(timed.iter().filter(|call| call.0 == batch).map(|call| call.1));
+            times.sort_by(f64::total_cmp);
+            let (median, longest) = (times[times.len() / 2], times[times.len() - 1]);
+            println!(
+                "{}",
+                json!({ "callers": callers, "batch": batch, "median_ms": median, "longest_ms": longest })
+            );
+        }
+        println!("{}", json!({ "callers": callers, "images_per_second": rate }));
+    }
+    for batches in [vec![64, 64], Vec::from_iter(1..64), Vec::from_iter((65..=images.len()).step_by(15))] {
+        batches.iter().for_each(|batch| _ = call(batch));
+        // Linux alone has this file.
+        let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).map(str::trim);
+        println!(
+            "{}",
+            json!({ "batches_from": batches[0], "to": batches[batches.len() - 1], "peak_memory": peak })
+        );
+    }
+    Ok(())
+}
+
 fn main() -> tapetum::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let number = |text: &str| text.parse().expect("a whole number");
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["loader", folder] => loader(folder),
-        ["step", mode @ ("train" | "predict"), batch, width, height, threads] => step(
-            mode == "train",
-            [batch, width, height, threads].map(|size| size.parse().expect("a whole number")),
-        ),
+        ["callers", architecture, size] => callers(architecture, number(size)),
+        ["save", architecture, size, file] => untrained(architecture, number(size))?.save(file),
+        ["step", mode @ ("train" | "predict"), batch, width, height, threads] => {
+            step(mode == "train", [batch, width, height, threads].map(number))
+        }
         [] => step(true, [16, 160, 96, Device::current().threads()]),
-        _ => panic!("give `step train|predict BATCH WIDTH HEIGHT THREADS` or `loader FOLDER`"),
+        _ => panic!("give one of the commands at the top of benches/library.rs"),
     }
 }

@@ -44,6 +44,7 @@ pub mod data;
 mod error;
 pub mod interpret;
 pub mod metrics;
+mod onnx;
 #[cfg(feature = "plot")]
 pub mod plot;
 #[cfg(feature = "progress")]
@@ -53,7 +54,9 @@ pub mod recipes;
 pub mod report;
 pub mod train;
 
-pub use classifier::{Classifier, Description, Prediction, Submission};
+pub use classifier::{
+    Candidate, Classifier, Description, PredictOptions, Prediction, PredictionWriter, Submission,
+};
 pub use csv_writer::CsvWriter;
 pub use error::{Error, Result};
 pub use interpret::{ConfusionMatrix, HeatMap, Interpretation, Mistake};

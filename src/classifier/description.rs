@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Classes, LabelKind, Normalization, Preprocess, TrainingData};
+use crate::data::{Classes, Flip, LabelKind, Normalization, Preprocess, TrainingData};
 use crate::error::require;
 use crate::{Result, Tensor};
 
@@ -28,10 +28,17 @@ pub struct Description {
     /// it never changes a label. The stored graph does not include this step.
     #[serde(default = "uncalibrated")]
     pub temperature: f32,
+    /// The mirror images that it trained on, which are those that test-time augmentation may use.
+    #[serde(default = "unflipped")]
+    pub flip: Flip,
 }
 
 fn uncalibrated() -> f32 {
     1.0
+}
+
+fn unflipped() -> Flip {
+    Flip::None
 }
 
 impl Description {
@@ -46,6 +53,7 @@ impl Description {
             pretrained_from: None,
             training_set: None,
             temperature: uncalibrated(),
+            flip: unflipped(),
         }
     }
 
@@ -53,7 +61,7 @@ impl Description {
     pub fn of(data: &TrainingData) -> Result<Self> {
         let (loaders, normalization) = data.image_source()?;
         let single = Self::new(loaders.classes().clone(), *loaders.preprocess(), normalization.clone());
-        Ok(Self { is_multi_label: loaders.is_multi_label(), ..single })
+        Ok(Self { is_multi_label: loaders.is_multi_label(), flip: loaders.train.augment().flips(), ..single })
     }
 
     /// The probabilities that `[images, classes]` logits stand for, at this temperature.

@@ -1,14 +1,21 @@
 //! A trained model with all that prediction needs.
 
 mod description;
+mod embedding;
+mod options;
 mod predict;
+mod prediction;
 mod submission;
+mod views;
+mod writer;
 
 use std::path::Path;
 
 pub use description::Description;
-pub use predict::Prediction;
+pub use options::PredictOptions;
+pub use prediction::{Candidate, Prediction};
 pub use submission::Submission;
+pub use writer::PredictionWriter;
 
 use crate::data::{Classes, Loader, device_workers};
 use crate::error::require;
@@ -31,6 +38,7 @@ pub struct Classifier {
     /// From `[images, height, width, channels]` bytes to logits.
     model: StoredModel,
     description: Description,
+    options: PredictOptions,
 }
 
 impl Classifier {
@@ -101,7 +109,7 @@ impl Classifier {
         &self.model
     }
 
-    /// Predicts labelled images, with no augmentation and none dropped.
+    /// Predicts labelled images, with none dropped, and no augmentation but what its [options](PredictOptions) ask.
     ///
     /// # Errors
     /// If the loader's classes or preprocessing are not the model's, which would give a wrong score.
@@ -132,6 +140,6 @@ impl Classifier {
         let logits =
             model.run(&Tensor::placeholder(&description.preprocess.batch_shape(1), DataType::Byte))?;
         description.label_kind().check_outputs(&logits, 1)?;
-        Ok(Self { model, description })
+        Ok(Self { model, description, options: PredictOptions::default() })
     }
 }

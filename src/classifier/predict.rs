@@ -2,27 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
-use super::Classifier;
+use super::views::View;
+use super::{Classifier, Prediction};
 use crate::data::{self, FileBatch, FileLoader, Image, device_workers};
 use crate::metrics::chosen_classes;
 use crate::{Error, Result, Tensor, no_grad};
 
-/// A model's answer for one image.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Prediction {
-    /// The likeliest class or, from a multi-label model, all above one half, joined by its separator.
-    pub label: String,
-    /// The numbers of those classes.
-    #[serde(skip)]
-    pub classes: Vec<usize>,
-    /// The model's probability that the whole label is right.
-    pub confidence: f32,
-    /// The probability of each class.
-    pub probabilities: Vec<f32>,
-}
+/// Images in memory go to the device in batches of this many at most. That bounds its working memory and its plans,
+/// and how long other callers wait for their turn.
+const LARGEST_BATCH: usize = 64;
 
 impl Classifier {
     /// Predicts an image in memory, of any size.
@@ -40,25 +28,30 @@ impl Classifier {
         self.predict(&self.description.preprocess.decode(bytes)?)
     }
 
-    /// Predicts some images in memory as one batch.
+    /// Predicts any number of images in memory, up to 64 at a time.
     pub fn predict_batch(&self, images: &[Image]) -> Result<Vec<Prediction>> {
-        let mut pixels = Vec::new();
-        images
-            .iter()
-            .for_each(|image| pixels.extend_from_slice(self.description.preprocess.apply(image).pixels()));
-        self.predict_pixels(&pixels)
+        let mut predictions = Vec::with_capacity(images.len());
+        for batch in images.chunks(LARGEST_BATCH) {
+            let mut pixels = Vec::new();
+            for image in batch {
+                pixels.extend_from_slice(self.description.preprocess.apply(image).pixels());
+            }
+            predictions.extend(self.predict_pixels(&pixels)?);
+        }
+        Ok(predictions)
     }
 
-    /// Predicts any number of files in order, `batch_size` at a time, reading ahead in the background.
+    /// Predicts any number of files in order, `batch_size` at a time. It reads a few batches ahead in the
+    /// background and holds no more, so `files` may be endless. [`Inputs`](data::Inputs) finds them in folders.
     ///
     /// Each path comes with its prediction, or with the reason that it is not a usable image. The outer errors
     /// are failures of the device or the model.
     pub fn predict_files(
         &self,
-        files: Vec<PathBuf>,
+        files: impl IntoIterator<Item = PathBuf, IntoIter: Send + 'static>,
         batch_size: usize,
     ) -> Result<impl Iterator<Item = Result<(PathBuf, data::Result<Prediction>)>>> {
-        let loader = FileLoader::new(files, self.description.preprocess).batch_size(batch_size);
+        let loader = FileLoader::streaming(files, self.description.preprocess).batch_size(batch_size);
         let answer = |FileBatch { pixels, files, .. }| match self.predict_pixels(&pixels) {
             Ok(answers) => {
                 files.into_iter().map(|(path, row)| Ok((path, row.map(|row| answers[row].clone())))).collect()
@@ -70,32 +63,70 @@ impl Classifier {
 
     /// Predicts images that are [prepared](data::Preprocess) already, and laid one after another.
     pub(crate) fn predict_pixels(&self, pixels: &[u8]) -> Result<Vec<Prediction>> {
-        Ok(self.probabilities(pixels)?.chunks(self.classes().len()).map(|row| self.prediction(row)).collect())
-    }
-
-    pub(super) fn probabilities(&self, pixels: &[u8]) -> Result<Vec<f32>> {
         if pixels.is_empty() {
             return Ok(Vec::new());
         }
-        let shape = self.description.preprocess.batch_shape(Tensor::INFER);
-        let logits = no_grad(|| self.model.run(&Tensor::from_bytes(pixels, &shape)))?;
-        let probabilities = self.description.probabilities(&logits).to_vec()?;
-        if probabilities.iter().any(|value| value.is_nan()) {
-            Err(Error::NotFinite("outputs"))
-        } else {
-            Ok(probabilities)
+        let (plain, embeddings) = self.pass(pixels, self.options.embeddings)?;
+        let probabilities = self.augmented(pixels, plain)?;
+        let rows = probabilities.chunks(self.classes().len());
+        let mut predictions: Vec<_> = rows.clone().map(|row| self.prediction(row)).collect();
+        if let Some(embeddings) = embeddings {
+            let each = embeddings.chunks(embeddings.len() / predictions.len());
+            predictions
+                .iter_mut()
+                .zip(each)
+                .for_each(|(prediction, values)| prediction.embedding = Some(values.into()));
         }
+        if self.options.heat_maps {
+            let likeliest: Vec<usize> = rows.flat_map(|row| chosen_classes(row, false)).collect();
+            let maps = self.heat_maps(&self.images(pixels)?, Some(&likeliest))?;
+            predictions.iter_mut().zip(maps).for_each(|(prediction, map)| prediction.heat_map = Some(map));
+        }
+        Ok(predictions)
     }
 
-    fn prediction(&self, probabilities: &[f32]) -> Prediction {
-        let classes = chosen_classes(probabilities, self.description.is_multi_label);
-        let confidence = if self.description.is_multi_label {
-            probabilities.iter().map(|&probability| probability.max(1.0 - probability)).product()
+    /// The `[images, classes]` probabilities of one or more prepared images.
+    pub(super) fn probabilities(&self, pixels: &[u8]) -> Result<Vec<f32>> {
+        self.augmented(pixels, self.pass(pixels, false)?.0)
+    }
+
+    /// The `plain` probabilities, averaged with those of the other views if the options ask for that.
+    fn augmented(&self, pixels: &[u8], plain: Vec<f32>) -> Result<Vec<f32>> {
+        if !self.options.tta {
+            return Ok(plain);
+        }
+        let (images, mut sums, mut passes) = (self.images(pixels)?, plain, 1.0);
+        for view in View::all(self.description.flip) {
+            let pixels = Vec::from_iter(images.iter().map(|image| view.of(image))).concat();
+            sums.iter_mut()
+                .zip(self.pass(&pixels, false)?.0)
+                .for_each(|(sum, probability)| *sum += probability);
+            passes += 1.0;
+        }
+        Ok(sums.into_iter().map(|sum| sum / passes).collect())
+    }
+
+    /// One run of the model: the probabilities, and the embeddings if they are wanted.
+    fn pass(&self, pixels: &[u8], wants_embeddings: bool) -> Result<(Vec<f32>, Option<Vec<f32>>)> {
+        let batch = Tensor::from_bytes(pixels, &self.description.preprocess.batch_shape(Tensor::INFER));
+        let (logits, embeddings) = if wants_embeddings {
+            let [logits, embeddings] = no_grad(|| self.logits_and_embeddings(&batch))?;
+            (logits, Some(embeddings))
         } else {
-            probabilities[classes[0]]
+            (no_grad(|| self.model.run(&batch))?, None)
         };
-        let names: Vec<&str> = classes.iter().map(|&class| self.classes()[class].as_str()).collect();
-        let label = names.join(&self.description.label_separator.to_string());
-        Prediction { label, classes, confidence, probabilities: probabilities.to_vec() }
+        let probabilities = self.description.probabilities(&logits);
+        Tensor::evaluate([&probabilities].into_iter().chain(&embeddings))?;
+        let probabilities = probabilities.to_vec()?;
+        if probabilities.iter().any(|value| value.is_nan()) {
+            return Err(Error::NotFinite("outputs"));
+        }
+        Ok((probabilities, embeddings.map(|embeddings| embeddings.to_vec()).transpose()?))
+    }
+
+    fn images(&self, pixels: &[u8]) -> data::Result<Vec<Image>> {
+        let data::Preprocess { size, channels, .. } = self.description.preprocess;
+        let each = pixels.chunks(size.area() * channels.count());
+        each.map(|pixels| Image::from_pixels(size, channels, pixels.to_vec())).collect()
     }
 }

@@ -98,3 +98,20 @@ fn the_matrix_has_actual_classes_in_its_rows() {
     let multiple = Predictions::new(vec![0.9, 0.1, 0.9], Targets::Multiple(vec![1, 1, 0]), 3).unwrap();
     assert_eq!(ConfusionMatrix::new(&multiple, &COLOURS), matrix);
 }
+
+/// The file is `trained()` at temperature 1.5, as version 1 of the format wrote it. Never write it again: it stands
+/// for every model that users have saved. `scripts/classifier_answers.py` gives the probabilities, from PyTorch.
+#[test]
+fn a_file_of_version_1_opens_and_gives_its_answers() {
+    let classifier = Classifier::from_bytes(include_bytes!("../fixtures/classifier-v1.safetensors")).unwrap();
+    assert_eq!(classifier.classes().names(), COLOURS);
+    let pixels = (0..12 * 12 * 3).map(|index| (index * 7 % 251) as u8).collect();
+    let image = Image::from_pixels(12, Channels::Rgb, pixels).unwrap();
+    let found = Device::reference().scope(|| classifier.predict(&image)).unwrap();
+    for (&found, expected) in found.probabilities.iter().zip([0.931_999, 0.043_881_4, 0.024_119_7]) {
+        assert_close(found.into(), expected, 1e-4);
+    }
+    for (class, colour) in COLOURS.iter().enumerate() {
+        assert_eq!(classifier.predict(&tinted(&[class], 500).resize((40, 30))).unwrap().label, *colour);
+    }
+}

@@ -10,8 +10,10 @@ mod interpret;
 mod learner;
 #[cfg(feature = "cuda")]
 mod nvidia;
+mod onnx;
 #[cfg(feature = "png")]
 mod pictures;
+mod predict_options;
 mod references;
 #[cfg(feature = "report")]
 mod report;

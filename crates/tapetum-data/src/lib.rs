@@ -57,6 +57,6 @@ pub use pixels::{Channels, Image, Preprocess, Resize, Size, Window};
 pub use problem::{Problem, ProblemKind};
 pub use progress::{Progress, Stage};
 pub use random::Random;
-pub use source::{Dataset, FileIndex, Item, Label, Listing, Row, Set, Source, SourceOptions, Table};
+pub use source::{Dataset, FileIndex, Inputs, Item, Label, Listing, Row, Set, Source, SourceOptions, Table};
 pub use split::{GroupBy, Split};
 pub use workers::{Threads, Workers};

@@ -31,3 +31,4 @@ pub mod optim;
 mod stored;
 
 pub use error::{Error, Result};
+pub use file::write_whole;

@@ -9,7 +9,7 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::Parser;
-use commands::{Bench, Check, Demo, Devices, Evaluate, Models, Predict, Train};
+use commands::{Bench, Check, Demo, Devices, Evaluate, Export, Models, Predict, Train};
 use tapetum::Error;
 use tapetum::progress::note;
 
@@ -33,6 +33,8 @@ enum Command {
     Evaluate(Evaluate),
     /// List the networks, with their size, cost and licence
     Models(Models),
+    /// Write a trained model as ONNX, with its resizing and class names inside
+    Export(Export),
     /// Time a step of training or prediction, with random weights
     Bench(Bench),
     /// List the processor and the GPUs, or check that they compute correctly
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
         Command::Predict(command) => command.run(),
         Command::Evaluate(command) => command.run(),
         Command::Models(command) => command.run(),
+        Command::Export(command) => command.run(),
         Command::Bench(command) => command.run(),
         Command::Devices(command) => command.run(),
     };

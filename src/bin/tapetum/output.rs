@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
 use clap::Args;
@@ -36,6 +36,22 @@ pub fn open(path: Option<&Path>) -> Result<BufWriter<Box<dyn Write>>> {
         Some(path) => Box::new(File::create(path).map_err(Error::io(path))?),
         None => Box::new(io::stdout()),
     }))
+}
+
+/// Refuses a file unless it is empty or `is_own` knows its first line, since a slip of the hand must not cost a model
+/// or a table of labels.
+pub fn check_replaceable(path: &Path, is_own: fn(&[u8]) -> bool) -> Result<()> {
+    const LONGEST_LINE: u64 = 1 << 20;
+    let mut line = Vec::new();
+    if path.is_file() {
+        let file = File::open(path).map_err(Error::io(path))?;
+        BufReader::new(file.take(LONGEST_LINE)).read_until(b'\n', &mut line).map_err(Error::io(path))?;
+    }
+    if line.is_empty() || is_own(&line) {
+        return Ok(());
+    }
+    let message = "the file exists; give another, or allow replacing it (--overwrite)".into();
+    Err(Error::File { path: path.into(), message })
 }
 
 /// A message may quote a file's name, which may hold a line break or a terminal's escape code.

@@ -1,6 +1,7 @@
 //! The real binary, in a scratch folder, with no network.
 
 mod devices;
+mod export;
 mod honesty;
 #[cfg(target_os = "linux")]
 mod limits;

@@ -1,5 +1,8 @@
 //! `predict`.
 
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
 use serde_json::{Value, json};
 
 use super::{Outcome, QUICK, Scratch};
@@ -92,4 +95,51 @@ fn a_closed_pipe_ends_the_command_quietly() {
         let outcome = Outcome::of(scratch.command(line).stdout(writer));
         assert_eq!((outcome.status, outcome.stderr.as_str()), (Some(0), ""));
     }
+}
+
+#[test]
+fn each_extra_has_columns_of_its_own_which_a_failed_row_leaves_empty() {
+    let scratch = Scratch::trained();
+    let line = "predict run data/red/red_0.png absent.png --threshold 0.1 --top-k 2 --tta --embeddings";
+    scratch.run(&format!("{line} --heat-maps maps --out rows.csv"));
+    let csv = scratch.read("rows.csv");
+    let rows: Vec<Vec<&str>> = csv.lines().map(|line| line.split(',').collect()).collect();
+    let header =
+        "path,label,confidence,abstained,top_1,probability_1,top_2,probability_2,heat_map,embedding_0,";
+    assert!(
+        csv.starts_with(header) && rows.len() == 3 && rows.iter().all(|row| row.len() == 9 + 256),
+        "{csv}"
+    );
+    assert_eq!(rows[1][1..6], ["red", rows[1][2], "false", "red", rows[1][2]]);
+    assert_eq!(tapetum::data::Image::open(scratch.path(rows[1][8])).unwrap().size(), 12.into());
+    assert!(rows[2][2].starts_with("error: ") && rows[2][3..].iter().all(|cell| cell.is_empty()));
+
+    let answer: Value = serde_json::from_str(&scratch.run(&format!("{line} --json")).stdout).unwrap();
+    let first = &answer["predictions"][0];
+    assert_eq!([&first["abstained"], &first["top"][0]["label"]], [&json!(false), &json!("red")]);
+    assert_eq!(first["embedding"].as_array().unwrap().len(), 256);
+
+    scratch.succeed("predict run data/red --out rows.csv");
+    scratch.write("checked.csv", "path,label,confidence,checked\n");
+    scratch.refuse("predict run data/red --out checked.csv", "--overwrite");
+    scratch.refuse("predict run data/red --heat-maps maps", "--overwrite");
+    scratch.refuse("predict run data --heat-maps data/zebra/maps --overwrite", "to be predicted");
+    assert_eq!(scratch.run("predict run data --threshold 80").status, Some(2));
+}
+
+#[test]
+fn a_path_on_standard_input_is_answered_before_the_next_is_sent() {
+    let scratch = Scratch::trained();
+    let mut command = scratch.command("predict run - --batch-size 1");
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut paths = child.stdin.take().unwrap();
+    let mut rows = BufReader::new(child.stdout.take().unwrap()).lines().skip(1);
+    for (colour, ending) in [("red", "\n\n"), ("blue", "\r\n")] {
+        write!(paths, "data/{colour}/{colour}_0.png{ending}").unwrap();
+        assert!(
+            rows.next().unwrap().unwrap().starts_with(&format!("data/{colour}/{colour}_0.png,{colour},"))
+        );
+    }
+    drop(paths);
+    assert!(rows.next().is_none() && child.wait().unwrap().success());
 }

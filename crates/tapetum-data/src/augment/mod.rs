@@ -152,6 +152,11 @@ impl Augment {
         Self { erase: probability, ..self }
     }
 
+    /// The mirror images that it draws from.
+    pub fn flips(&self) -> Flip {
+        self.flip
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let ranges: [(&str, f32, RangeInclusive<f32>); 8] = [
             ("min_scale", self.min_scale, 0.001..=1.0),

@@ -10,10 +10,9 @@ use crate::{Preprocess, Result, Threads, Workers, workers};
 /// Prepares any number of files in order, holding only a few batches at a time.
 ///
 /// ```no_run
-/// use tapetum_data::{FileLoader, Listing, Preprocess};
+/// use tapetum_data::{FileLoader, Inputs, Preprocess};
 ///
-/// let files = Listing::inputs(["photos"])?.images;
-/// for batch in FileLoader::new(files, Preprocess::new(224)).batches()? {
+/// for batch in FileLoader::streaming(Inputs::new(["photos"])?, Preprocess::new(224)).batches()? {
 ///     for (path, row) in &batch.files {
 ///         match row {
 ///             Ok(row) => println!("{} is image {row} of {:?}", path.display(), batch.shape),
@@ -24,7 +23,7 @@ use crate::{Preprocess, Result, Threads, Workers, workers};
 /// # Ok::<(), tapetum_data::Error>(())
 /// ```
 pub struct FileLoader {
-    files: Vec<PathBuf>,
+    files: Box<dyn Iterator<Item = PathBuf> + Send>,
     preprocess: Preprocess,
     batch_size: usize,
     workers: Arc<dyn Workers>,
@@ -43,7 +42,15 @@ pub struct FileBatch {
 impl FileLoader {
     /// A loader over `files`, in batches of 64.
     pub fn new(files: impl IntoIterator<Item = impl Into<PathBuf>>, preprocess: Preprocess) -> Self {
-        let files = files.into_iter().map(Into::into).collect();
+        Self::streaming(files.into_iter().map(Into::into).collect::<Vec<_>>(), preprocess)
+    }
+
+    /// The same for `files` that are taken as they are needed, on a thread in the background.
+    pub fn streaming(
+        files: impl IntoIterator<Item = PathBuf, IntoIter: Send + 'static>,
+        preprocess: Preprocess,
+    ) -> Self {
+        let files = Box::new(files.into_iter().fuse());
         Self { files, preprocess, batch_size: DEFAULT_BATCH_SIZE, workers: Arc::new(Threads::default()) }
     }
 
@@ -61,25 +68,25 @@ impl FileLoader {
 
     /// Starts reading in the background.
     pub fn batches(self) -> Result<impl Iterator<Item = FileBatch> + Send> {
-        let Self { files, preprocess, batch_size, workers } = self;
-        check_batch_size(batch_size, files.len(), &preprocess.checked()?)?;
-        let count = files.len().div_ceil(batch_size);
-        let mut files = files.into_iter();
-        Ok(Prefetch::start((0..count).map(move |_| {
-            let images = workers::map(&*workers, files.by_ref().take(batch_size), 1, |path| {
-                (preprocess.open(&path), path)
-            });
+        let Self { mut files, preprocess, batch_size, workers } = self;
+        check_batch_size(batch_size, files.size_hint().1.unwrap_or(usize::MAX), &preprocess.checked()?)?;
+        Ok(Prefetch::start(std::iter::from_fn(move || {
+            let paths: Vec<_> = files.by_ref().take(batch_size).collect();
+            if paths.is_empty() {
+                return None;
+            }
+            let images = workers::map(&*workers, paths, 1, |path| (preprocess.open(&path), path));
             let mut pixels = Vec::with_capacity(images.len() * preprocess.image_bytes());
             let mut files = Vec::with_capacity(images.len());
             for (image, path) in images {
                 let row = pixels.len() / preprocess.image_bytes();
                 files.push((path, image.map(|image| pixels.extend_from_slice(image.pixels())).map(|()| row)));
             }
-            vec![FileBatch {
+            Some(vec![FileBatch {
                 shape: preprocess.batch_shape(pixels.len() / preprocess.image_bytes()),
                 pixels,
                 files,
-            }]
+            }])
         })))
     }
 }

@@ -2,6 +2,7 @@
 
 mod folders;
 mod idx;
+mod inputs;
 mod item;
 mod label;
 mod label_table;
@@ -9,10 +10,12 @@ mod listing;
 mod lookup;
 mod recognise;
 mod table;
+mod walk;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use inputs::Inputs;
 pub(crate) use item::Origin;
 pub use item::{Dataset, Item, Set};
 pub use label::Label;

@@ -1,4 +1,4 @@
-use tapetum_data::{DataBlock, Label, Listing, ProblemKind, Source, SourceOptions, Targets};
+use tapetum_data::{DataBlock, Inputs, Label, Listing, ProblemKind, Source, SourceOptions, Targets};
 
 use crate::support::{Folder, assert_finding, assert_refused, labelled, names, scene};
 
@@ -166,12 +166,12 @@ fn the_split_does_not_depend_on_the_order_on_disk() {
 
 #[test]
 fn inputs_keep_their_order_and_named_files_are_kept() {
-    let folder = Folder::of_images(["b/2.png", "b/10.png", "a/1.png"]);
+    let folder = Folder::of_images(["b/2.png", "b/10.png", "b/2/1.png", "b/2-1.png", "b/20.png", "a/1.png"]);
     let matrix = folder.write("b/sizes.mat", "MATLAB 5.0 MAT-file");
-    let listing = Listing::inputs([folder.join("b"), matrix.clone(), folder.join("a")]).unwrap();
-    assert_eq!(
-        listing.images,
-        ["b/10.png", "b/2.png", "b/sizes.mat", "a/1.png"].map(|name| folder.join(name))
-    );
-    assert_eq!(listing.ignored, [matrix]);
+    let inputs = Inputs::new([folder.join("b"), matrix.clone(), folder.join("a")]).unwrap();
+    let expected = ["b/10.png", "b/2-1.png", "b/2.png", "b/2/1.png", "b/20.png", "b/sizes.mat", "a/1.png"]
+        .map(|name| folder.join(name));
+    assert_eq!((inputs.total(), inputs.collect::<Vec<_>>()), (7, expected.to_vec()));
+    let listing = Listing::folder(folder.join("b")).unwrap();
+    assert_eq!((&listing.images[..], listing.ignored), (&expected[..5], vec![matrix]));
 }

@@ -42,9 +42,17 @@ impl Contents {
         if is_pickle(path) {
             return Err(Error::file(path, "that extension stands for PyTorch's format; use `.safetensors`"));
         }
-        let bytes = self.to_bytes()?;
-        write_atomically(path, |file| file.write_all(&bytes).map_err(Error::io(path)))
+        write_whole(path, &self.to_bytes()?)
     }
+}
+
+/// Writes a file. After a crash, `path` holds the whole of the old one or the whole of the new.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    // The new file is renamed over the old, which must not happen to a device or a pipe.
+    if path.exists() && !path.is_file() {
+        return Err(Error::file(path, "it is not a plain file; give the name of one"));
+    }
+    write_atomically(path, |file| file.write_all(bytes).map_err(Error::io(path)))
 }
 
 fn is_pickle(path: &Path) -> bool {

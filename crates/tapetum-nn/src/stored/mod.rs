@@ -1,5 +1,6 @@
 //! The model file: weights and an evaluation graph, which run without the model's source.
 
+mod fold;
 mod graph;
 mod record;
 pub(crate) mod tags;
@@ -7,13 +8,15 @@ pub(crate) mod tags;
 use std::fmt;
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
+use fold::Folded;
 use graph::StoredGraph;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tapetum_tensor::graph::Signature;
-use tapetum_tensor::{DataType, Tensor, Trace};
+use tapetum_tensor::{DataType, Device, Precision, Tensor, Trace};
 
 use crate::file::{self, Contents};
 use crate::nn::{Mode, Module, Weights};
@@ -58,6 +61,8 @@ pub struct StoredModel {
     tensors: Weights,
     metadata: Option<Box<RawValue>>,
     path: PathBuf,
+    /// What [`run`](Self::run) runs, in mixed precision and in `f32`, from its first call.
+    folded: Arc<[OnceLock<Folded>; 2]>,
 }
 
 impl StoredModel {
@@ -88,7 +93,7 @@ impl StoredModel {
         }
         let (graph, constants) = recorded?;
         tensors.extend(constants);
-        let stored = Self { graph, tensors, metadata: None, path: UNNAMED.into() };
+        let stored = Self { graph, tensors, metadata: None, path: UNNAMED.into(), folded: Arc::default() };
         stored.check().map_err(|cause| Error::Trace(format!("it fails on a batch of one ({cause})")))?;
         Ok(stored)
     }
@@ -118,20 +123,25 @@ impl StoredModel {
         Self::from_contents(UNNAMED.as_ref(), Contents::from_reader(UNNAMED.as_ref(), Cursor::new(bytes))?)
     }
 
-    /// Records the stored function of `batch` for the current device.
+    /// Records the stored function of `batch` for the current device. The first call computes what is the same
+    /// for every batch, and keeps it.
     pub fn run(&self, batch: &Tensor) -> Result<Tensor> {
-        Ok(self.graph_for(batch)?.replay()?.swap_remove(0))
+        self.check_batch(batch)?;
+        let kept = &self.folded[usize::from(Device::current().precision() == Precision::F32)];
+        let Folded { graph, tensors } = match kept.get() {
+            Some(folded) => folded,
+            None => {
+                let folded = Folded::new(&self.graph, &self.tensors)?;
+                kept.get_or_init(|| folded)
+            }
+        };
+        Ok(graph.trace(batch, tensors).map_err(Error::Setting)?.replay()?.swap_remove(0))
     }
 
     /// The graph for `batch`, which may be a [placeholder](Tensor::placeholder), to export or to
     /// [look inside](Trace::replay_with). Its nodes are those of [`modules`](Self::modules).
     pub fn graph_for(&self, batch: &Tensor) -> Result<Trace> {
-        let (shape, data_type) = (self.item_shape(), self.data_type());
-        if batch.shape().get(1..) != Some(shape) || batch.data_type() != data_type {
-            let message =
-                format!("the model takes batches of {shape:?} items of type {data_type:?}, not {batch:?}");
-            return Err(Error::Setting(message));
-        }
+        self.check_batch(batch)?;
         self.graph.trace(batch, &self.tensors).map_err(Error::Setting)
     }
 
@@ -161,6 +171,16 @@ impl StoredModel {
         self.graph.item.data_type
     }
 
+    fn check_batch(&self, batch: &Tensor) -> Result<()> {
+        let (shape, data_type) = (self.item_shape(), self.data_type());
+        if batch.shape().get(1..) != Some(shape) || batch.data_type() != data_type {
+            let message =
+                format!("the model takes batches of {shape:?} items of type {data_type:?}, not {batch:?}");
+            return Err(Error::Setting(message));
+        }
+        Ok(())
+    }
+
     fn contents(&self) -> Result<Contents> {
         let graph = Some(file::to_json(&self.graph)?);
         Ok(Contents { tensors: self.tensors.clone(), graph, metadata: self.metadata.clone() })
@@ -173,7 +193,7 @@ impl StoredModel {
         let graph = serde_json::from_str(graph.get()).map_err(|cause| {
             Error::file(path, format!("its graph is not understood ({cause}); upgrade Tapetum"))
         })?;
-        let stored = Self { graph, tensors, metadata, path: path.into() };
+        let stored = Self { graph, tensors, metadata, path: path.into(), folded: Arc::default() };
         stored.check().map_err(|cause| Error::damaged(path, cause))?;
         Ok(stored)
     }

@@ -32,6 +32,10 @@ pub fn share(text: &str) -> Parsed<f64> {
     within(text, 0.0..=1_f64.next_down()).ok_or("give a number from 0 to under 1".into())
 }
 
+pub fn probability(text: &str) -> Parsed<f32> {
+    within(text, 0.0..=1.0).ok_or("give a number from 0 to 1".into())
+}
+
 pub fn rate(text: &str) -> Parsed<LearningRate> {
     match text {
         "auto" => Ok(LearningRate::Auto),
