@@ -21,3 +21,7 @@ target/debug/tapetum \
 for runtime in onnx torch; do
     python3 scripts/check_shipping.py "$runtime" "$scratch/run" "$TAPETUM_TEST_DATA/pets-originals"
 done
+
+photo=$TAPETUM_TEST_DATA/pets-originals/Bengal_1.jpg
+label=$(target/debug/tapetum predict "$scratch/run" "$photo" | tail -n 1 | cut -d , -f 2)
+cargo run --no-default-features --example predict -- "$scratch/run" "$photo" | grep -F ": $label ("
