@@ -30,7 +30,7 @@ def run_guide(heading: str) -> dict[str, Any]:
     assert block, f"{GUIDE} has no Python under {heading}"
     names: dict[str, Any] = {}
     with contextlib.redirect_stdout(None):
-        exec(block[1], names)
+        exec(block[1], names)  # noqa: S102 - the project's own guide
     return names
 
 
@@ -95,7 +95,8 @@ def main() -> None:
         Path("photo.jpg").symlink_to(answer["predictions"][0]["path"])
         classes = answer["classes"]
         runtimes = onnx_runtime(tapetum, classes) if options.runtime == "onnx" else pytorch(classes)
-        if not all([agrees(name, predict, answer["predictions"]) for name, predict in runtimes.items()]):
+        verdicts = [agrees(name, predict, answer["predictions"]) for name, predict in runtimes.items()]
+        if not all(verdicts):
             sys.exit(f"under {LEAST_AGREEMENT:.0%} of the labels agree")
 
 

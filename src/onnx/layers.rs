@@ -16,7 +16,7 @@ impl Layer<'_> {
                 let inputs = [input, &onnx.tensor(weight)?, &onnx.tensor(bias)?];
                 onnx.apply_with("Conv", &inputs, &convolution_attributes(window, *groups))
             }
-            Self::LayerNorm { axes, epsilon, scale, shift } => {
+            Self::Norm { axes, epsilon, scale, shift } => {
                 // The operator normalises the last axes.
                 let mut order: Vec<usize> = (0..rank).collect();
                 order.sort_by_key(|axis| axes.contains(axis));

@@ -18,8 +18,8 @@ pub(super) enum Layer<'a> {
         weight: Tensor,
         bias: Tensor,
     },
-    /// `scale` and `shift` have the lengths of `axes`.
-    LayerNorm {
+    /// A layer norm. `scale` and `shift` have the lengths of `axes`.
+    Norm {
         axes: &'a [usize],
         epsilon: f32,
         scale: Tensor,
@@ -134,12 +134,7 @@ impl Source {
         let (scale, shift) = affine.fold(&shape)?;
         Some((
             input,
-            Layer::LayerNorm {
-                axes,
-                epsilon,
-                scale: scale.reshape(&lengths),
-                shift: shift.reshape(&lengths),
-            },
+            Layer::Norm { axes, epsilon, scale: scale.reshape(&lengths), shift: shift.reshape(&lengths) },
         ))
     }
 
