@@ -44,11 +44,15 @@ pub fn fused(program: Program, layout: &mut Layout) -> Vec<Kernel> {
 
     let mut writer = Writer::new(layout, lanes, program.shape.iter().product());
     let body = iteration.offsets(&mut writer) + &program.statements(&iteration, &patterns, &mut writer);
+    let light = program.source.is_none() && program.views().count() <= 2;
     match partials {
         _ if targets.is_empty() => vec![writer.finish_map(kept, &body)],
-        None => vec![share.kernel(writer, &targets, &body)],
+        None => vec![share.kernel(writer, &targets, &body, light)],
         Some(partials) => {
-            vec![share.kernel(writer, &partials, &body), share.merge(layout, results, &partials, &targets)]
+            vec![
+                share.kernel(writer, &partials, &body, light),
+                share.merge(layout, results, &partials, &targets),
+            ]
         }
     }
 }

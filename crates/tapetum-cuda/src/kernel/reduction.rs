@@ -8,8 +8,8 @@ use super::writer::Writer;
 use super::{Kernel, THREADS};
 use crate::layout::{Address, Layout};
 
-/// Eight for each of an H100's 132 multiprocessors. It is the same on every GPU, and so are the sums.
-const BLOCKS: usize = 1056;
+/// Four for each of an H100's 132 multiprocessors. It is the same on every GPU, and so are the sums.
+const BLOCKS: usize = 528;
 
 /// The turns of its loop that make a thread worth starting.
 const TURNS: usize = 4;
@@ -49,8 +49,15 @@ impl Share {
         (self.splits > 1).then_some(results * self.splits * STATE_BYTES)
     }
 
-    /// A kernel that runs `body` on each turn, and writes each of `state0`, `state1`… to its address.
-    pub fn kernel(&self, mut writer: Writer, states: &[(Reduction, Address)], body: &str) -> Kernel {
+    /// A kernel that runs `body` on each turn, and writes each of `state0`, `state1`… to its address. A `light`
+    /// body would leave memory idle, so the loads of several turns are issued together.
+    pub fn kernel(
+        &self,
+        mut writer: Writer,
+        states: &[(Reduction, Address)],
+        body: &str,
+        light: bool,
+    ) -> Kernel {
         writer.include(include_str!("reductions.cuh"));
         let (kept, length) = (writer.index(self.kept), writer.index(self.length));
         let size_bits = writer.word(self.team.ilog2() as usize);
@@ -63,14 +70,16 @@ impl Share {
             );
             let _ = writeln!(end, "team.conclude({state}, {kept}, {target});");
         }
-        let along = self.along;
+        let (along, unroll) = (self.along, if light { TURNS } else { 1 });
         let text = format!(
             "const Team<{along}> team((int){size_bits});\n\
              const Index kept = team.kept, length = kept < {kept} ? {length} : 0;\n\
              const Index first = (Index)blockIdx.y * team.size + team.member, step = gridDim.y * team.size;\n\
              {start}float seen = 0.0f;\n\
-             #pragma unroll 2\n\
-             for (Index reduced = first; reduced < length; reduced += step) {{\nseen += 1.0f;\n{body}}}\n{end}"
+             const Index turns = (length - first + step - 1) / step;\n\
+             #pragma unroll {unroll}\n\
+             for (Index turn = 0; turn < turns; turn++) {{\n\
+             const Index reduced = first + turn * step;\nseen += 1.0f;\n{body}}}\n{end}"
         );
         writer.finish([self.kept.div_ceil(THREADS / self.team), self.splits], &text)
     }
@@ -89,7 +98,7 @@ impl Share {
             let states = writer.pointer(*address, &format!("{reduction:?}"));
             let _ = writeln!(body, "state{number}[0].merge({states}[kept * length + reduced]);");
         }
-        Self { splits: 1, ..Self::new(results, self.splits, true, 1) }.kernel(writer, targets, &body)
+        Self { splits: 1, ..Self::new(results, self.splits, true, 1) }.kernel(writer, targets, &body, true)
     }
 }
 

@@ -18,29 +18,26 @@ struct Max {
 
 // Welford's update and Chan's merge. The mean is measured from the first value, so that a mean far
 // larger than the spread costs no accuracy.
-struct Variance {
+struct alignas(16) Variance {
     float count, first, mean, squares;
     static FUNCTION Variance empty() { return {0.0f, 0.0f, 0.0f, 0.0f}; }
 
-    // The lanes share `seen`, and so share one division.
+    // The lanes share `seen`, and so share one reciprocal. An exact division would be a call.
     FUNCTION void add(float value, float seen) {
         count = seen;
         first = seen == 1.0f ? value : first;
         const float shifted = value - first, distance = shifted - mean;
-        mean += distance * (1.0f / seen);
+        mean += distance * __fdividef(1.0f, seen);
         squares += distance * (shifted - mean);
     }
 
     FUNCTION void merge(const Variance& other) {
-        if (count == 0.0f) {
-            *this = other;
-        } else if (other.count != 0.0f) {
-            const float share = __fdividef(other.count, count + other.count);
-            const float distance = (other.first - first) + (other.mean - mean);
-            mean += distance * share;
-            squares += other.squares + distance * distance * count * share;
-            count += other.count;
-        }
+        first = count == 0.0f ? other.first : first;
+        const float total = count + other.count, distance = (other.first - first) + (other.mean - mean);
+        const float move = other.count == 0.0f ? 0.0f : distance * __fdividef(other.count, total);
+        mean += move;
+        squares += other.squares + move * distance * count;
+        count = total;
     }
 
     FUNCTION float result() const { return squares / count; }
