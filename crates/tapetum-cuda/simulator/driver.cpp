@@ -101,7 +101,8 @@ CUresult cuMemPoolTrimTo(CUmemoryPool, size_t) { return CUDA_SUCCESS; }
 // The memory ends at a page that faults. It is filled in the stream's order, so an early write is lost.
 CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream stream) {
     ENTER;
-    if (bytes > MEMORY) return CUDA_ERROR_OUT_OF_MEMORY;
+    // Another program has taken half.
+    if (bytes > MEMORY / 2) return CUDA_ERROR_OUT_OF_MEMORY;
     const size_t pages = (bytes + PAGE - 1) / PAGE * PAGE;
     void* start = mmap(nullptr, pages + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED) return CUDA_ERROR_OUT_OF_MEMORY;

@@ -34,6 +34,7 @@ pub struct Context {
     /// Records graphs. On `compute`, a buffer that another thread dropped would be recorded too.
     capture: Handle<Stream, CUresult>,
     pool: sys::CUmemoryPool,
+    memory_bytes: usize,
     raw: sys::CUcontext,
     _primary: Handle<sys::CUdevice, CUresult>,
 }
@@ -122,6 +123,7 @@ impl Context {
                 transfer: stream()?,
                 capture: stream()?,
                 pool,
+                memory_bytes: out!(cuDeviceTotalMem_v2(device))?,
                 raw,
                 _primary,
             }))
@@ -161,6 +163,10 @@ impl Context {
         bytes: usize,
         stream: &Handle<Stream, CUresult>,
     ) -> Result<Memory, Error> {
+        // The pool might otherwise take all there is before it gave up, and starve other threads.
+        if bytes > self.memory_bytes {
+            return Err(Error::OutOfMemory { bytes });
+        }
         let mut address = 0;
         // SAFETY: the driver writes one address.
         let mut attempt = || unsafe { sys::cuMemAllocAsync(&mut address, bytes, stream.raw) };

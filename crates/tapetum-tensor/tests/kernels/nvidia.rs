@@ -4,7 +4,7 @@ use std::num::NonZero;
 
 use tapetum_tensor::check::Check;
 use tapetum_tensor::cuda::Avoid;
-use tapetum_tensor::{CudaOptions, DataType, Device, Precision, Tensor, Window};
+use tapetum_tensor::{CudaOptions, DataType, Device, Error, Precision, Tensor, Window};
 
 fn gpu(index: usize, precision: Precision, avoid: &str) -> Device {
     let avoid = Some(avoid.parse::<Avoid>().unwrap());
@@ -46,6 +46,16 @@ fn simulated_uploads_larger_than_a_piece_arrive_whole() {
     let tail =
         gpu(0, Precision::Mixed, "").scope(|| Tensor::from_bytes(&bytes, &[bytes.len()]).slice(0, end..));
     assert!(tail.to_vec().unwrap().into_iter().eq(bytes[end..].iter().map(|&byte| f32::from(byte))));
+}
+
+#[test]
+#[ignore = "needs the simulator"]
+fn simulated_gpus_go_on_after_the_driver_has_refused_memory() {
+    gpu(0, Precision::Mixed, "").scope(|| {
+        let refused = Tensor::rand(&[15 << 30]).sum().item();
+        assert!(matches!(refused, Err(Error::OutOfMemory { bytes }) if bytes >> 30 == 60), "{refused:?}");
+        assert_eq!(Tensor::arange(4).sum().item(), Ok(6.0));
+    });
 }
 
 /// Every function of the headers, with each storage, each width of vector and both widths of index.
