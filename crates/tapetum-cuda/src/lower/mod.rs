@@ -76,6 +76,9 @@ impl Lowering<'_, '_> {
     fn step(&mut self, step: &Step) -> Result<(), Error> {
         match step {
             Step::Fused { shape, source, reduced, program } => {
+                if let [Instruction::Load(from), Instruction::Store { view: to, .. }] = &program[..] {
+                    self.keep_narrow(from, to);
+                }
                 self.program(Program { shape, source: source.as_ref(), reduced, instructions: program })
             }
             Step::Whole { call, output } => {
@@ -95,6 +98,20 @@ impl Lowering<'_, '_> {
                     &[Instruction::Source, Instruction::Store { value: 0, view: output.clone() }];
                 self.program(Program { shape: &output.shape, source: Some(call), reduced: &[], instructions })
             }
+        }
+    }
+
+    /// The planner widens the sides of products to `f32`. The digits are the same in `bf16`, which is what
+    /// cuBLASLt is given, so a whole copy of such a value stays as it is held.
+    fn keep_narrow(&mut self, from: &View, to: &View) {
+        let is_whole = self.lowered.layout.slots[to.slot].elements == to.shape.iter().product();
+        let is_scattered = |call: &Call| matches!(call.operation, Operation::ScatterAdd { .. });
+        if self.lowered.layout.storage(from) == Storage::Bf16
+            && is_whole
+            && self.is_usable(to, Storage::F32)
+            && !self.calls_that_read(to.slot).any(is_scattered)
+        {
+            self.lowered.layout.slots[to.slot].storage = Storage::Bf16;
         }
     }
 
@@ -264,7 +281,7 @@ impl Lowering<'_, '_> {
         // Widening a weight gradient would add no digit, and programs read either storage.
         if storage == Storage::Bf16
             && self.is_usable(&view, Storage::F32)
-            && self.only_programs_read(view.slot)
+            && self.calls_that_read(view.slot).next().is_none()
         {
             self.lowered.layout.slots[view.slot].storage = storage;
         }
@@ -275,13 +292,12 @@ impl Lowering<'_, '_> {
         })
     }
 
-    fn only_programs_read(&self, slot: usize) -> bool {
-        self.plan.steps.iter().all(|step| match step {
-            Step::Fused { source: None, .. } => true,
-            Step::Fused { source: Some(call), .. } | Step::Whole { call, .. } => {
-                call.inputs.iter().all(|view| view.slot != slot)
-            }
-        })
+    fn calls_that_read(&self, slot: usize) -> impl Iterator<Item = &Call> {
+        let calls = self.plan.steps.iter().filter_map(|step| match step {
+            Step::Fused { source, .. } => source.as_ref(),
+            Step::Whole { call, .. } => Some(call),
+        });
+        calls.filter(move |call| call.inputs.iter().any(|view| view.slot == slot))
     }
 }
 

@@ -120,3 +120,13 @@ fn logits_stay_in_f32_and_large_products_do_not() {
         assert_eq!((request.inputs, request.result), (expected, Storage::F32));
     }
 }
+
+#[test]
+fn activations_reach_the_right_side_of_a_product_without_being_widened() {
+    let mut graph = Graph::default();
+    let sides = [input(&mut graph, &[2, 8, 8]), input(&mut graph, &[8, 8])];
+    let tokens = graph.push(Operation::MatrixProduct, &sides).unwrap();
+    graph.outputs = vec![graph.push(Operation::MatrixProduct, &[tokens, tokens]).unwrap()];
+    let (lowered, _) = lowered(&graph, Precision::Mixed, true);
+    assert!(lowered.layout.slots.iter().all(|slot| !slot.start.is_fixed() || slot.storage == Storage::Bf16));
+}

@@ -11,6 +11,7 @@ pub const GROUPS: &[Group] = groups![
     depthwise_convolutions,
     transposed_convolutions,
     pools,
+    attention,
     matrix_products
 ];
 
@@ -129,6 +130,19 @@ fn pools(trial: &Trial) {
         trial.compare(&case, &inputs, |inputs| inputs[0].max_pool2d(window).relu().sum_keep(&[0, 2, 3]));
         trial.compare(&case, &inputs, |inputs| inputs[0].avg_pool2d(window));
         trial.compare(&case, &inputs, |inputs| inputs[0].adaptive_avg_pool2d([3, 4]));
+    }
+}
+
+fn attention(trial: &Trial) {
+    let mut dice = Dice::new(9);
+    for [batch, tokens, width, heads] in [[2, 17, 24, 3], [1, 8, 64, 2], [3, 5, 6, 1]] {
+        let inputs = [dice.array(&[batch, tokens, width]), dice.array(&[3 * width, width])];
+        trial.compare(&format!("{batch} of {tokens} tokens of {width}, {heads} heads"), &inputs, |inputs| {
+            let all = inputs[0].matmul(&inputs[1].transpose(0, 1)) / (width as f32).sqrt();
+            let [queries, keys, values] =
+                [0, 1, 2].map(|part| all.slice(2, part * width..(part + 1) * width));
+            queries.attention(&keys, &values, heads, 0.0)
+        });
     }
 }
 
