@@ -43,10 +43,16 @@ pub struct Cuda {
     /// The libraries' kernels that some plan still uses.
     routines: Mutex<Vec<(Request, Weak<dyn Routine>)>>,
     /// The most recently used first.
-    plans: Mutex<VecDeque<(Graph, Vec<Storage>, Arc<Executable>)>>,
+    plans: Mutex<VecDeque<CachedPlan>>,
     /// Copies of other devices' buffers, so that frozen weights cross over once.
-    adopted: Mutex<Vec<(Weak<dyn Buffer>, Arc<CudaBuffer>)>>,
+    adopted: Mutex<Vec<Adopted>>,
 }
+
+/// A graph, how its inputs are held, and what runs it.
+type CachedPlan = (Graph, Vec<Storage>, Arc<Executable>);
+
+/// Another device's buffer, and its copy.
+type Adopted = (Weak<dyn Buffer>, Arc<CudaBuffer>);
 
 impl Cuda {
     /// Opens the libraries and starts the GPU. The error says what to install, if that is what is wrong.

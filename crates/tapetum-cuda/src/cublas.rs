@@ -127,10 +127,8 @@ impl Cublas {
     /// cuBLASLt has been opened, and the context is current.
     pub unsafe fn new(context: Arc<Context>) -> Result<Arc<Self>, Error> {
         // SAFETY: the handle is new.
-        Ok(Arc::new(Self {
-            handle: unsafe { Handle::new(out!(cublasLtCreate())?, sys::cublasLtDestroy) },
-            context,
-        }))
+        let handle = unsafe { Handle::new(out!(cublasLtCreate())?, sys::cublasLtDestroy) };
+        Ok(Arc::new(Self { handle, context }))
     }
 
     /// The kernel that cuBLASLt's heuristics rank first, if it has any for the product.

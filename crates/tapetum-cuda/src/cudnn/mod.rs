@@ -35,10 +35,8 @@ impl Cudnn {
     /// cuDNN has been opened, and the context is current.
     pub unsafe fn new(context: Arc<Context>) -> Result<Arc<Self>, Error> {
         // SAFETY: the handle is new.
-        Ok(Arc::new(Self {
-            handle: unsafe { Handle::new(out!(cudnnCreate())?, sys::cudnnDestroy) },
-            context,
-        }))
+        let handle = unsafe { Handle::new(out!(cudnnCreate())?, sys::cudnnDestroy) };
+        Ok(Arc::new(Self { handle, context }))
     }
 
     /// The kernel for a convolution whose three tensors are held as `storage`, if cuDNN has a fit one.
