@@ -16,7 +16,7 @@ static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     for set in [InstructionSet::Avx2, InstructionSet::Avx512, InstructionSet::Avx512Bf16] {
         if !available.contains(&set) {
             // Not `eprintln!`, whose output the test runner hides.
-            writeln!(std::io::stderr(), "skipped: this processor lacks {set}").unwrap();
+            std::io::stderr().write_all(format!("skipped: this processor lacks {set}\n").as_bytes()).unwrap();
         }
     }
     let threads = |precision| if precision == Precision::F32 { 1 } else { 2 };
