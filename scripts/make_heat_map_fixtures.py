@@ -65,7 +65,7 @@ class Transformer(nn.Module):
 def grad_cam(model: nn.Module, images: Tensor, classes: Tensor, places: Callable[[Tensor], Tensor]) -> Tensor:
     """`places` brings the tapped value to `[images, places, channels]`."""
     seen: list[Tensor] = []
-    model.tapped.register_forward_hook(lambda _module, _inputs, output: seen.append(output))
+    model.get_submodule("tapped").register_forward_hook(lambda _module, _inputs, output: seen.append(output))
     (gradient,) = torch.autograd.grad(model(images).gather(1, classes[:, None]).sum(), seen)
     evidence = (places(seen[0]) * places(gradient).mean(1, keepdim=True)).sum(2).relu().detach()
     return evidence / evidence.amax(1, keepdim=True).clamp(min=1e-30)

@@ -49,6 +49,7 @@ mod onnx;
 pub mod plot;
 #[cfg(feature = "progress")]
 pub mod progress;
+mod protobuf;
 pub mod recipes;
 #[cfg(feature = "report")]
 pub mod report;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Classifier;
 use crate::HeatMap;
-use crate::metrics::chosen_classes;
+use crate::metrics::{chosen_classes, confidence};
 
 /// A model's answer for one image. The fields after `probabilities` are filled as
 /// [`PredictOptions`](super::PredictOptions) ask.
@@ -49,11 +49,7 @@ impl Classifier {
     /// All that follows from an image's probabilities.
     pub(super) fn prediction(&self, probabilities: &[f32]) -> Prediction {
         let classes = chosen_classes(probabilities, self.description.is_multi_label);
-        let confidence = if self.description.is_multi_label {
-            probabilities.iter().map(|&probability| probability.max(1.0 - probability)).product()
-        } else {
-            probabilities[classes[0]]
-        };
+        let confidence = confidence(probabilities, self.description.is_multi_label);
         let names: Vec<&str> = classes.iter().map(|&class| self.classes()[class].as_str()).collect();
         Prediction {
             label: names.join(&self.description.label_separator.to_string()),

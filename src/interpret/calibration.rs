@@ -5,10 +5,10 @@ use serde::Serialize;
 use crate::metrics::Predictions;
 
 /// A fitted temperature lies between this and its reciprocal.
-const HOTTEST: f64 = 20.0;
+const HOTTEST: f32 = 20.0;
 
-/// Each halves the range of the temperature's logarithm, which ends under 10⁻⁴.
-const HALVINGS: usize = 16;
+/// Each halves the step in the temperature's logarithm, which ends under 10⁻³.
+const HALVINGS: usize = 12;
 
 const BINS: usize = 10;
 
@@ -35,35 +35,30 @@ pub struct ConfidenceBin {
 }
 
 impl Predictions {
-    /// The temperature with the lowest cross-entropy on these items, which the model must not have trained on.
+    /// The temperature with the lowest Brier score on these items, which the model must not have trained on.
     /// Give it to [`Classifier::with_temperature`](crate::Classifier::with_temperature).
     ///
-    /// The targets are softened by one imagined mistake, as in Platt's scaling. A small set with no mistakes
-    /// would otherwise drive the temperature to zero, and every confidence to 1.
+    /// Unlike cross-entropy, that score is bounded, so a few wrong labels cannot make a model timid. The targets
+    /// are softened by one imagined mistake, as in Platt's scaling: a small set with no mistakes would otherwise
+    /// drive the temperature to zero, and every confidence to 1.
     pub fn fit_temperature(&self) -> f32 {
-        let choices = self.choices();
-        let width = choices.width;
-        let doubt = 1.0 / (choices.right.len() + 2) as f64;
-        let target_score = |(scores, &right): (&[f32], &usize)| {
-            let (own, all) =
-                (f64::from(scores[right]), scores.iter().map(|&score| f64::from(score)).sum::<f64>());
-            (1.0 - doubt) * own + doubt * (all - own) / (width - 1).max(1) as f64
+        let Choices { logits, right, width } = self.choices();
+        let doubt = 1.0 / (right.len() + 2) as f64;
+        let target = |is_right: bool| if is_right { 1.0 - doubt } else { doubt / (width - 1) as f64 };
+        let scored = |logarithm: f32| {
+            let gaps = logits.chunks(width).zip(&right).flat_map(|(logits, &right)| {
+                let shares = softmax(logits, logarithm.exp()).enumerate();
+                shares.map(move |(option, share)| f64::from(share) - target(option == right))
+            });
+            (logarithm, gaps.map(|gap| gap * gap).sum::<f64>())
         };
-        let target: f64 = choices.scores.chunks(width).zip(&choices.right).map(target_score).sum();
-        // The loss is convex in 1 / temperature, and its slope is the expected score less the targets'.
-        let is_too_sharp = |temperature: f64| {
-            let expected = |scores: &[f32]| {
-                let shares = softmax(scores, temperature as f32);
-                shares.zip(scores).map(|(share, score)| f64::from(share * score)).sum::<f64>()
-            };
-            choices.scores.chunks(width).map(expected).sum::<f64>() > target
-        };
-        let (mut low, mut high) = (1.0 / HOTTEST, HOTTEST);
+        let (mut best, mut step) = (scored(0.0), HOTTEST.ln());
         for _ in 0..HALVINGS {
-            let middle = (low * high).sqrt();
-            *(if is_too_sharp(middle) { &mut low } else { &mut high }) = middle;
+            step /= 2.0;
+            let tries = [best, scored(best.0 - step), scored(best.0 + step)];
+            best = tries.into_iter().min_by(|first, second| first.1.total_cmp(&second.1)).unwrap_or(best);
         }
-        (low * high).sqrt() as f32
+        best.0.exp()
     }
 
     /// The probabilities that the same logits give when they are divided by `temperature`.
@@ -73,8 +68,8 @@ impl Predictions {
     #[track_caller]
     pub fn at_temperature(&self, temperature: f32) -> Self {
         assert!(temperature > 0.0, "a temperature must be above 0, not {temperature}");
-        let Choices { scores, width, .. } = self.choices();
-        let shares = scores.chunks(width).flat_map(|scores| softmax(scores, temperature));
+        let Choices { logits, width, .. } = self.choices();
+        let shares = logits.chunks(width).flat_map(|logits| softmax(logits, temperature));
         let probabilities = shares.step_by(if self.is_multi_label() { 2 } else { 1 }).collect();
         Self::new(probabilities, self.targets().clone(), self.classes()).expect("the sizes are the same")
     }
@@ -113,37 +108,43 @@ impl Predictions {
         }
     }
 
+    /// What one item's logits were. In single-label data, they are known only up to a constant.
+    pub(super) fn logits(&self, item: usize) -> Vec<f32> {
+        let logit = |&probability: &f32| {
+            // A probability that has rounded to 1 left this much for the other answer, at most.
+            let rest = if self.is_multi_label() { (1.0 - probability).max(f32::EPSILON / 4.0) } else { 1.0 };
+            (probability.max(f32::MIN_POSITIVE) / rest).ln()
+        };
+        self.probabilities(item).iter().map(logit).collect()
+    }
+
     fn choices(&self) -> Choices {
-        let score = |probability: f32| probability.max(f32::MIN_POSITIVE).ln();
-        let (mut scores, mut right) = (Vec::new(), Vec::new());
+        let (mut logits, mut right) = (Vec::new(), Vec::new());
         for item in 0..self.items() {
             if self.is_multi_label() {
-                for (class, &yes) in self.probabilities(item).iter().enumerate() {
-                    // A probability that has rounded to 1 left this much for the other answer, at most.
-                    scores.extend([yes, (1.0 - yes).max(f32::EPSILON / 4.0)].map(score));
-                    right.push(usize::from(!self.has(item, class)));
-                }
+                logits.extend(self.logits(item).into_iter().flat_map(|yes| [yes, 0.0]));
+                right.extend((0..self.classes()).map(|class| usize::from(!self.has(item, class))));
             } else {
-                scores.extend(self.probabilities(item).iter().copied().map(score));
+                logits.extend(self.logits(item));
                 right.extend(self.actual(item));
             }
         }
-        Choices { scores, right, width: if self.is_multi_label() { 2 } else { self.classes() } }
+        Choices { logits, right, width: if self.is_multi_label() { 2 } else { self.classes() } }
     }
 }
 
 /// Each choice that a model made: among the classes or, in multi-label data, between yes and no.
 struct Choices {
-    /// `[choices, width]` logarithms of probabilities, which are the logits less a constant.
-    scores: Vec<f32>,
+    /// `[choices, width]`.
+    logits: Vec<f32>,
     right: Vec<usize>,
     width: usize,
 }
 
-/// The probabilities that `scores` stand for at `temperature`.
-pub(super) fn softmax(scores: &[f32], temperature: f32) -> impl Iterator<Item = f32> + use<> {
-    let highest = scores.iter().copied().fold(f32::MIN, f32::max);
-    let powers = Vec::from_iter(scores.iter().map(|score| ((score - highest) / temperature).exp()));
+/// The probabilities that `logits` stand for at `temperature`.
+fn softmax(logits: &[f32], temperature: f32) -> impl Iterator<Item = f32> + use<> {
+    let highest = logits.iter().copied().fold(f32::MIN, f32::max);
+    let powers = Vec::from_iter(logits.iter().map(|logit| ((logit - highest) / temperature).exp()));
     let sum: f32 = powers.iter().sum();
     powers.into_iter().map(move |power| power / sum)
 }

@@ -43,11 +43,11 @@ pub struct HeatMap {
 }
 
 impl HeatMap {
-    /// The image, tinted from dark blue where there is no evidence to yellow where there is most.
+    /// The image in grey, tinted from dark blue where there is no evidence to yellow where there is most.
     pub fn overlay(&self) -> Image {
         let levels = self.values.iter().map(|value| (255.0 * value).round() as u8).collect();
         let levels = Image::from_pixels(self.grid, Channels::Grey, levels).expect("each place has a value");
-        let mut overlay = self.image.to_channels(Channels::Rgb).into_owned();
+        let mut overlay = self.image.to_channels(Channels::Grey).to_channels(Channels::Rgb).into_owned();
         for (pixel, &level) in
             overlay.pixels_mut().chunks_mut(3).zip(levels.resize(self.image.size()).pixels())
         {

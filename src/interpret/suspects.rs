@@ -5,15 +5,15 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::calibration::softmax;
 use super::{Interpretation, names};
 use crate::data::{Loader, TensorBatch};
 use crate::nn::Weights;
 use crate::train::{Callback, Memory, Training};
 use crate::{Result, Tensor};
 
-/// A label is suspect if its rival's probability exceeds its own by more than this.
-const SUSPECT_LEAD: f32 = 0.5;
+/// A label is suspect if the model finds a rival likelier by this factor times the number of other classes. These
+/// are the odds at which a model would settle if a quarter of all labels were random slips.
+const SUSPECT_ODDS: f32 = 3.0;
 
 /// The name of the tallies in a checkpoint.
 const TALLIES: &str = "tallies";
@@ -31,7 +31,7 @@ pub struct Suspect {
     pub actual: Vec<String>,
     /// The model's own label. In multi-label data, the most disputed class is added or taken away.
     pub suggested: Vec<String>,
-    /// The label's probability less its strongest rival's: from −1, the most suspect, to −0.5.
+    /// The label's logit less its strongest rival's: at −4.6, the model finds the rival 100 times as likely.
     pub margin: f32,
 }
 
@@ -40,7 +40,7 @@ impl Interpretation {
     /// them, or it may have learned their labels by heart; for those that it has, see [`LabelMargins`].
     pub fn suspects(&self) -> Vec<Suspect> {
         let margins = self.loader.indices().iter().enumerate().filter_map(|(item, &index)| {
-            Some((index, margin(&self.loader, index, self.predictions.probabilities(item))?))
+            Some((index, margin(&self.loader, index, &self.predictions.logits(item))?))
         });
         suspects(&self.loader, margins)
     }
@@ -116,12 +116,7 @@ impl Callback for LabelMargins {
         let (loader, mut tallies) = (&training.data.image_source()?.0.train, self.tallies.borrow_mut());
         // On the host, since a plan of its own would cost more than these few numbers.
         for (&index, logits) in self.batch.iter().zip(outputs.to_vec()?.chunks(outputs.size(1))) {
-            let probabilities: Vec<f32> = if loader.is_multi_label() {
-                logits.iter().map(|logit| 1.0 / (1.0 + (-logit).exp())).collect()
-            } else {
-                softmax(logits, 1.0).collect()
-            };
-            if let Some(margin) = margin(loader, index, &probabilities) {
+            if let Some(margin) = margin(loader, index, logits) {
                 let length = tallies.len().max(index + 1);
                 tallies.resize(length, Tally::default());
                 tallies[index].add(margin, training.recorder.steps.len() as f32);
@@ -152,22 +147,18 @@ impl Callback for LabelMargins {
 }
 
 /// `None` if there is no other class to be a rival.
-fn margin(loader: &Loader, index: usize, probabilities: &[f32]) -> Option<Margin> {
+fn margin(loader: &Loader, index: usize, logits: &[f32]) -> Option<Margin> {
     let labels = loader.labels(index);
-    let against = |(rival, &probability): (usize, &f32)| {
+    let against = |(rival, &logit): (usize, &f32)| {
         let size = match (loader.is_multi_label(), labels.contains(&(rival as u32))) {
-            (true, true) => 2.0 * probability - 1.0,
-            (true, false) => 1.0 - 2.0 * probability,
+            (true, true) => logit,
+            (true, false) => -logit,
             (false, true) => return None,
-            (false, false) => probabilities[labels[0] as usize] - probability,
+            (false, false) => logits[labels[0] as usize] - logit,
         };
         Some(Margin { size, rival })
     };
-    probabilities
-        .iter()
-        .enumerate()
-        .filter_map(against)
-        .min_by(|first, second| first.size.total_cmp(&second.size))
+    logits.iter().enumerate().filter_map(against).min_by(|first, second| first.size.total_cmp(&second.size))
 }
 
 fn suspects(loader: &Loader, margins: impl Iterator<Item = (usize, Margin)>) -> Vec<Suspect> {
@@ -183,7 +174,8 @@ fn suspects(loader: &Loader, margins: impl Iterator<Item = (usize, Margin)>) -> 
             margin: size,
         }
     };
-    let mut suspects = Vec::from_iter(margins.filter(|(_, margin)| margin.size < -SUSPECT_LEAD).map(suspect));
+    let limit = -(SUSPECT_ODDS * (loader.classes().len() - 1).max(1) as f32).ln();
+    let mut suspects = Vec::from_iter(margins.filter(|(_, margin)| margin.size < limit).map(suspect));
     suspects.sort_by(|first, second| first.margin.total_cmp(&second.margin));
     suspects
 }

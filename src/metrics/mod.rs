@@ -22,7 +22,7 @@ mod roc;
 pub use accuracy::{Accuracy, ErrorRate, LabelAccuracy, TopK};
 pub use per_class::{BalancedAccuracy, ClassCounts, F1, Precision, Recall};
 pub use predictions::Predictions;
-pub(crate) use predictions::chosen_classes;
+pub(crate) use predictions::{chosen_classes, confidence};
 pub use roc::RocAuc;
 
 /// Which way a score improves.

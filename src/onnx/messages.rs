@@ -1,6 +1,6 @@
 //! ONNX's messages. Each number is that of a field in `onnx.proto`, which the argument beside it is named after.
 
-use super::wire::Message;
+use crate::protobuf::Message;
 
 /// The first operator set whose `Resize` can filter as it shrinks, as our own resampler does.
 const OPERATOR_SET: i64 = 18;

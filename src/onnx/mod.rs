@@ -11,7 +11,6 @@ mod patterns;
 mod preprocess;
 mod source;
 mod windows;
-mod wire;
 
 use std::path::Path;
 

@@ -89,11 +89,15 @@ impl Trained<'_> {
         let seen = "The pretrained weights had already learned these images, so the accuracy says nothing about new ones.";
         let choosing =
             "Validation here is the share of the training images that the best epoch was chosen on.";
+        let adjusted =
+            "The saved model was adjusted after its last epoch, so the verdict is not the last point.";
+        let is_adjusted = self.history.last("accuracy") != summary.valid.accuracy;
+        let history_note = recipe.chooses().then_some(choosing).or(is_adjusted.then_some(adjusted));
         let report = Report {
             scored: scored.into_iter().filter_map(|(set, found)| Some((Some(set), found?))).collect(),
             is_calibrated_on_scored: self.valid.is_some(),
             history: Some(self.history),
-            history_note: recipe.chooses().then(|| choosing.into()),
+            history_note: history_note.map(String::from),
             train: Some(&self.fitted.train),
             margins: self.margins,
             problems: &self.fitted.problems,

@@ -13,7 +13,7 @@ use same_file::Handle;
 
 use super::{TrainingSummary, split_table};
 use crate::data::DataLoaders;
-use crate::train::{Checkpoint, Recorder, SaveCheckpoints};
+use crate::train::{Checkpoint, Recorder, SaveCheckpoints, TensorBoard};
 use crate::{Classifier, Error, Result};
 
 const LOCK: &str = ".tapetum-lock";
@@ -21,6 +21,7 @@ const DRAFTS: &str = ".tapetum-drafts";
 const FINISHED: &str = ".tapetum-finished";
 
 const LOG: &str = "log.csv";
+const EVENTS: &str = "tensorboard";
 pub(super) const SPLIT: &str = "split.csv";
 pub(super) const SUMMARY: &str = "summary.json";
 
@@ -39,7 +40,7 @@ enum Earlier {
 /// A folder that this process, and no other, may write a run to.
 ///
 /// Claiming it before training finds out early that it is taken or cannot be written. Until the run has
-/// finished, it adds nothing to the folder but a checkpoint.
+/// finished, it adds nothing to the folder but a checkpoint, and events if they are asked for.
 #[derive(Debug)]
 pub struct RunFolder {
     path: PathBuf,
@@ -48,6 +49,7 @@ pub struct RunFolder {
     checkpoint_interval: Duration,
     #[cfg(feature = "signals")]
     stops_on_signals: bool,
+    logs_events: bool,
     pub(super) command: Option<String>,
     _lock: File,
 }
@@ -94,6 +96,12 @@ impl RunFolder {
         self
     }
 
+    /// Whether training logs [`TensorBoard`] events to the folder `tensorboard` in this one, as it goes.
+    pub fn tensorboard(mut self, logs_events: bool) -> Self {
+        self.logs_events = logs_events;
+        self
+    }
+
     /// The most training that a crash can cost. By default [`SaveCheckpoints::INTERVAL`].
     pub fn checkpoint_interval(mut self, interval: Duration) -> Self {
         self.checkpoint_interval = interval;
@@ -129,6 +137,11 @@ impl RunFolder {
     /// The file of this name, if it is there and the run is to be resumed.
     pub(super) fn to_resume(&self, name: &str) -> Option<PathBuf> {
         Some(self.path.join(name)).filter(|path| self.earlier == Earlier::Resume && path.is_file())
+    }
+
+    /// The callback that logs events, if they are wanted.
+    pub(super) fn event_log(&self) -> Option<TensorBoard> {
+        self.logs_events.then(|| TensorBoard::new(self.path.join(EVENTS)))
     }
 
     /// The callback that keeps this folder's checkpoint, after `annotate` has seen it.
@@ -212,6 +225,7 @@ impl RunFolder {
             path: path.into(),
             is_new,
             earlier,
+            logs_events: false,
             command: None,
             checkpoint_interval: SaveCheckpoints::INTERVAL,
             #[cfg(feature = "signals")]
@@ -246,8 +260,8 @@ fn check_is_for_runs(path: &Path) -> Result<()> {
     }
     let has = |name: &str| path.join(name).exists();
     let is_run = has(CHECKPOINT) || has(FINISHED) || has(Classifier::FILE_NAME) && has(SUMMARY);
-    let is_hidden = |entry: &PathBuf| entry.ends_with(LOCK) || entry.ends_with(DRAFTS);
-    if is_run || !path.exists() || entries(path)?.iter().all(is_hidden) {
+    let is_ours = |entry: &PathBuf| [LOCK, DRAFTS, EVENTS].iter().any(|name| entry.ends_with(name));
+    if is_run || !path.exists() || entries(path)?.iter().all(is_ours) {
         return Ok(());
     }
     Err(Error::file(path, "the folder holds other things than a run; give a new one"))

@@ -85,6 +85,7 @@ impl Recipe {
         // The outputs for a blend of two images say little about either's label.
         let margins = (cfg!(feature = "report") && self.mix.is_none()).then(LabelMargins::default);
         learner = margins.clone().into_iter().fold(learner, Learner::callback);
+        learner = run.event_log().into_iter().fold(learner, Learner::callback);
         let notes = match earlier_notes {
             Some(notes) => notes,
             None => {

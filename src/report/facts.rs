@@ -134,7 +134,7 @@ fn cautions(report: &Report, verdict: Option<&Verdict>) -> Vec<String> {
     let leaks = report.problems.iter().filter(|problem| is_leak(problem.kind)).count();
     if leaks > 0 {
         cautions.push(format!(
-            "Held-out images with a copy or a near twin among the training images make the accuracy look better \
+            "Held-out images with a copy or a near twin among the training images can make the accuracy look better \
              than it is. The findings list {leaks}."
         ));
     }

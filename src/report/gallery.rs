@@ -20,6 +20,9 @@ const SUSPECTS: usize = 24;
 const BATCH: usize = 12;
 const IN_A_CELL: usize = 24;
 
+/// Right answers teach less, so the diagonal is dealt a picture only once in so many rounds.
+const ROUNDS_FOR_A_RIGHT_ONE: usize = 4;
+
 /// The cells get this many pictures in all, however late it is.
 const FEWEST_IN_CELLS: usize = 48;
 
@@ -146,10 +149,13 @@ fn batch(loader: &Loader) -> Option<Vec<Card>> {
 /// Deals pictures to the cells in turn, the most confused first, so that each has one before any has two.
 fn cells(facts: &Facts, found: &Interpretation, has_time: impl Fn() -> bool) -> Vec<Card> {
     let (cells, loader) = (&facts.confusion, found.loader());
-    let mut order = most_confused(cells);
-    order.extend((0..cells.len()).filter(|&at| cells[at].actual == cells[at].predicted));
+    let wrong = most_confused(cells);
+    let right = Vec::from_iter((0..cells.len()).filter(|&at| cells[at].actual == cells[at].predicted));
     let turns = (0..IN_A_CELL).flat_map(|round| {
-        order.iter().filter_map(move |&cell| Some((cell, *cells[cell].confusion.items.get(round)?)))
+        let right = right.iter().filter(move |_| round.is_multiple_of(ROUNDS_FOR_A_RIGHT_ONE));
+        let places = wrong.iter().map(move |&cell| (cell, round));
+        let places = places.chain(right.map(move |&cell| (cell, round / ROUNDS_FOR_A_RIGHT_ONE)));
+        places.filter_map(|(cell, place)| Some((cell, *cells[cell].confusion.items.get(place)?)))
     });
     let (mut cards, mut bytes) = (Vec::new(), 0);
     for (cell, item) in turns {

@@ -55,7 +55,7 @@ pub struct Report<'a> {
     pub is_calibrated_on_scored: bool,
     /// The steps and epochs of its training.
     pub history: Option<&'a Recorder>,
-    /// What the history calls validation, if that was not the first scored set.
+    /// A sentence above the curves, on why their last point is not the verdict.
     pub history_note: Option<String>,
     /// The images that it trained on.
     pub train: Option<&'a Loader>,

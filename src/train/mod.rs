@@ -28,6 +28,7 @@ mod validate;
 pub use callback::{Callback, Flow, Training};
 pub use callbacks::{
     ClipGradients, CsvLog, CutMix, EarlyStopping, Ema, KeepBest, MixUp, SaveCheckpoints, SettleNorms,
+    TensorBoard,
 };
 pub use checkpoint::{Checkpoint, Memory};
 pub use learner::Learner;

@@ -1,6 +1,7 @@
 //! Grad-CAM beside PyTorch's. `scripts/make_heat_map_fixtures.py` makes the values, and has the same models.
 
 use tapetum::data::{Channels, Classes, Image, Preprocess, Size};
+use tapetum::models::Architecture;
 use tapetum::nn::{Conv2d, Flatten, LayerNorm, Linear, Parameter, Weights};
 use tapetum::prelude::*;
 use tapetum::{CpuOptions, Description, Precision, Window};
@@ -121,4 +122,20 @@ fn what_has_no_heat_map_is_refused() {
     let classifier = classifier(&tapetum::models::small_resnet(3, 3), 16);
     assert_refused(no_grad(|| classifier.heat_map(&image)), "outside `no_grad`");
     assert_refused(classifier.heat_maps(&[image], Some(&[3])), "a number under 3");
+}
+
+#[test]
+fn each_family_has_its_last_grid_found() {
+    for (name, side, places) in [
+        ("resnet18", 64, 2),
+        ("convnext_tiny", 64, 2),
+        ("efficientnet_b0", 64, 2),
+        ("mobilenetv3_large_100", 64, 2),
+        ("vit_small_patch16_224", 64, 4),
+    ] {
+        let model = Architecture::named(name).unwrap().untrained(3, 3);
+        let maps = classifier(&*model, side).heat_maps(&vec![tinted(&[0], 0); 3], Some(&[0, 1, 2])).unwrap();
+        assert_eq!(maps[0].grid, Size::from(places), "{name}");
+        assert!(maps.iter().any(|map| map.values.contains(&1.0)), "{name}");
+    }
 }

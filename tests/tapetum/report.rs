@@ -25,7 +25,7 @@ fn the_page_stays_under_ten_megabytes_and_names_stay_text() {
     let page = std::fs::read_to_string(report.save(&folder).unwrap()).unwrap();
     assert!(page.len() < 10_000_000, "{}", page.len());
     let pictures = page.matches("<figure data-cell").count();
-    assert!((500..found.loader().len()).contains(&pictures), "{pictures} pictures did not reach the limit");
+    assert!((500..found.mistakes().len()).contains(&pictures), "{pictures} pictures did not reach the limit");
     assert!(page.matches("<script>").count() == 1 && page.contains("&lt;script&gt;"));
     assert!(page.contains("not clearly above") && page.contains("All 400 classes"));
 }

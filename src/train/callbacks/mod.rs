@@ -7,6 +7,7 @@ mod ema;
 mod mix;
 mod save;
 mod settle;
+mod tensorboard;
 
 pub use best::{EarlyStopping, KeepBest};
 pub use clip::ClipGradients;
@@ -15,3 +16,4 @@ pub use ema::Ema;
 pub use mix::{CutMix, MixUp};
 pub use save::SaveCheckpoints;
 pub use settle::SettleNorms;
+pub use tensorboard::TensorBoard;

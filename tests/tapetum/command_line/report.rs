@@ -77,7 +77,7 @@ fn runs_with_no_validation_set_or_several_labels_get_what_applies() {
     }
     scratch.write("tags/labels.csv", table);
     scratch.succeed(&format!("train tags/labels.csv {QUICK} --label-separator ; --out several"));
-    assert!(scratch.read("several/suspects.csv").contains("\n0.png,valid,blue;green,blue,-0."));
+    assert!(scratch.read("several/suspects.csv").contains("\n0.png,valid,blue;green,blue,-"));
     assert!(scratch.read("several/report.html").contains("with every label right"));
 }
 

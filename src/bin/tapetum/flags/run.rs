@@ -24,6 +24,9 @@ pub struct RunFlags {
     /// The most training that a crash can cost, such as 30s or 10m [default: 3m]
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     checkpoint_every: Option<Duration>,
+    /// Log events for TensorBoard to RUN/tensorboard
+    #[arg(long)]
+    tensorboard: bool,
 }
 
 impl RunFlags {
@@ -35,7 +38,7 @@ impl RunFlags {
             None if self.resume => RunFolder::resume_numbered(&usual_folder(command, data)),
             None => RunFolder::numbered(&usual_folder(command, data)),
         };
-        let run = run?.stop_on_signals().command(super::command::repeatable());
+        let run = run?.stop_on_signals().tensorboard(self.tensorboard).command(super::command::repeatable());
         Ok(self.checkpoint_every.into_iter().fold(run, RunFolder::checkpoint_interval))
     }
 }

@@ -1,12 +1,13 @@
-//! As much of the Protocol Buffers encoding as an ONNX file needs.
+//! As much of the Protocol Buffers encoding as ONNX files and TensorBoard's events need.
 
 const VARINT: u64 = 0;
+const EIGHT_BYTES: u64 = 1;
 const LENGTH_DELIMITED: u64 = 2;
 const FOUR_BYTES: u64 = 5;
 
 /// An encoded message. A repeated field is one that is added several times.
 #[derive(Default)]
-pub(super) struct Message(Vec<u8>);
+pub(crate) struct Message(Vec<u8>);
 
 impl Message {
     /// A field of type `int32` or `int64`, or an enum.
@@ -20,6 +21,10 @@ impl Message {
 
     pub fn float(self, field: u64, value: f32) -> Self {
         self.varint(field << 3 | FOUR_BYTES).raw(&value.to_le_bytes())
+    }
+
+    pub fn double(self, field: u64, value: f64) -> Self {
+        self.varint(field << 3 | EIGHT_BYTES).raw(&value.to_le_bytes())
     }
 
     /// A field that holds bytes, a string or another message.
