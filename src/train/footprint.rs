@@ -7,8 +7,12 @@ use crate::graph::plan::{Place, Plan};
 use crate::nn::{Mode, Module};
 use crate::{DataType, Device, Error, RandomState, Result, Tensor, Trace};
 
-/// The program, its threads and the kernels' own buffers, beside what a plan shows.
+/// The program and its threads.
 const OVERHEAD_BYTES: u64 = 96 << 20;
+
+/// The weights, and as much again for each of: the pretrained original, the two that the kernels' encodings
+/// take, and the spare buffers that the device keeps.
+const WEIGHT_COPIES: u64 = 5;
 
 /// Copies of a batch's pixels: on the device, in hand, waiting and being built.
 const BATCHES_IN_FLIGHT: u64 = 4;
@@ -80,9 +84,12 @@ impl<Model: Module> Learner<Model> {
             let gradients = Vec::from_iter(gradients.iter());
             let bytes = |elements: usize| 4 * elements as u64;
             let trained = bytes(gradients.iter().map(|gradient| gradient.elements()).sum());
-            // A step holds the old moments, the new ones and the new weights at once.
-            let update = trained * (1 + 2 * self.optimizer.moments().len() as u64);
-            most = most.max(bytes(model.parameter_count()) + update + working_bytes(&gradients)?);
+            let (weights, moments) =
+                (bytes(model.parameter_count()), trained * self.optimizer.moments().len() as u64);
+            // A step holds the old and the new of both, and writing a checkpoint takes two more copies.
+            let state = WEIGHT_COPIES * weights + trained + 2 * moments + 2 * (weights + moments);
+            // The kernels' own buffers grow with the batch too: by up to a third of the plan, in ResNets.
+            most = most.max(state + working_bytes(&gradients)? / 3 * 4);
         }
         let pixels = BATCHES_IN_FLIGHT * shape.iter().product::<usize>() as u64;
         let cache =
