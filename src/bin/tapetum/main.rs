@@ -24,7 +24,7 @@ enum Command {
     /// Train a small network on a built-in sample of Fashion-MNIST
     Demo(Demo),
     /// Train a classifier on labelled images
-    Train(Train),
+    Train(Box<Train>),
     /// List what is wrong with labelled images, without training
     Check(Check),
     /// Label images with a trained model
