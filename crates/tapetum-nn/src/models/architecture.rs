@@ -12,8 +12,11 @@ use super::{
     Regularization, ResNet, ResNetLayout, VisionTransformer, VitLayout, config, fastai_head, medium_resnet,
     small_resnet,
 };
-use crate::nn::{BatchNorm, Module, Sequential, sequential};
+use crate::nn::{BatchNorm, Lambda, Module, Sequential, sequential};
 use crate::{Error, Result};
+
+/// The rate at which a linear head learns well from normalised features.
+const HEAD_RATE: f64 = 4e-3;
 
 /// The structure of a network, without weights. It parses from its name.
 ///
@@ -217,13 +220,17 @@ impl Architecture {
     }
 
     /// A new head for fine-tuning its [`body`](Self::body): [fastai's](fastai_head) on a feature map, and
-    /// otherwise a linear layer, after a batch norm unless the body ends in a norm.
+    /// otherwise a linear layer that starts at zero. Before it stands a batch norm or, if the body ends in a
+    /// norm, a constant factor, which lets the head learn quickly at the low rate that such a body needs.
     #[track_caller]
     pub fn head(&self, classes: usize) -> Sequential {
         let features = self.features();
         match self.family {
             Family::ResNet(_) | Family::SmallResNet | Family::MediumResNet => fastai_head(features, classes),
-            Family::ConvNeXt(_) | Family::Vit(_) => sequential![blank_linear(features, classes)],
+            Family::ConvNeXt(_) | Family::Vit(_) => {
+                let gain = HEAD_RATE / self.fine_tuning_rate();
+                sequential![Lambda::new(move |features| features * gain), blank_linear(features, classes)]
+            }
             Family::EfficientNet(_) | Family::MobileNetV3(_) => {
                 sequential![BatchNorm::new(features), blank_linear(features, classes)]
             }
