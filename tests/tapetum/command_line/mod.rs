@@ -5,6 +5,7 @@ mod export;
 mod honesty;
 #[cfg(target_os = "linux")]
 mod limits;
+mod models;
 mod predict;
 mod refusals;
 mod report;

@@ -5,7 +5,7 @@ use super::{
     Architecture, ConvNeXtLayout, EfficientNetLayout, MobileNetV3Layout, ResNetLayout, VitDialect, VitLayout,
 };
 
-/// Licences as the model cards give them.
+// Licences, by the hub's identifiers.
 const APACHE: &str = "apache-2.0";
 const BSD: &str = "bsd-3-clause";
 

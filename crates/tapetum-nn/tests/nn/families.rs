@@ -223,7 +223,7 @@ fn a_size_that_does_not_fit_is_refused_with_one_that_does() {
 }
 
 #[test]
-fn costs_are_those_that_the_papers_give() {
+fn costs_are_the_published_ones() {
     // A transformer's last block runs for the class token alone, which saves a fifteenth of 17.56.
     let cases =
         [("resnet50", 4.09), ("convnext_tiny", 4.45), ("vit_base", 16.35), ("efficientnet_b0", 0.385)];
