@@ -6,6 +6,8 @@ stored. Of each gradient, only its length and one projection are. The published 
 Hugging Face hub.
 """
 
+import copy
+import itertools
 import json
 import re
 import tempfile
@@ -25,6 +27,13 @@ DISCS = 400
 
 # Outputs past these are left out, to keep the fixture small.
 MOST_OUTPUTS = 1000
+
+# The gradient of these jumps at a kink, so rounding near one would decide a comparison.
+KINKS = {nn.ReLU: 0.0, nn.Hardswish: 3.0, nn.Hardsigmoid: 3.0}
+MARGIN = 4e-6
+
+# It has too many ReLUs for all to keep the margin.
+WITHOUT_GRADIENTS = "resnet50"
 
 PUBLISHED = [
     "timm/resnet18.tv_in1k",
@@ -99,6 +108,9 @@ def photos(size: int) -> Tensor:
     return torch.stack([photo(1, size), photo(2, size)])
 
 
+DISC_PHOTOS = photos(96)
+
+
 def make_up(weights: dict[str, Tensor]) -> None:
     for seed, (_, tensor) in enumerate(sorted(weights.items())):
         values = noise(seed, tensor.numel()).reshape(tensor.shape)
@@ -143,12 +155,36 @@ def build(config: Config, folder: Path) -> nn.Module:
     return kind.from_pretrained(folder)
 
 
+def images_of(seed: int, size: list[int]) -> Tensor:
+    discs = DISC_PHOTOS.repeat(2, 1, 1, 1)[..., : size[0], : size[1]] * 4 - 2
+    return (discs + noise(seed, discs.numel()).reshape(discs.shape)).double()
+
+
+@torch.no_grad()
+def seed_clear_of_kinks(original: nn.Module, size: list[int]) -> int:
+    """The first seed of images with which no activation in training comes within the margin of a kink."""
+    model, distances = copy.deepcopy(original).train(), [1.0]
+    for layer in model.modules():
+        if type(layer) in KINKS:
+            layer.register_forward_pre_hook(
+                lambda layer, inputs: distances.append((inputs[0].abs() - KINKS[type(layer)]).abs().min().item())
+            )
+
+    def is_clear(seed: int) -> bool:
+        del distances[1:]
+        forward_of(model)(images_of(seed, size))
+        return min(distances) > MARGIN
+
+    return next(filter(is_clear, itertools.count()))
+
+
 def made_up(config: Config, size: list[int]) -> dict[str, Tensor]:
     """Outputs in both modes, and the gradients of a weighted sum of those in training."""
-    images = noise(0, 4 * 3 * size[0] * size[1]).reshape(4, 3, *size).double()
-    images += photos(96).repeat(2, 1, 1, 1)[..., : size[0], : size[1]] * 4 - 2
     with tempfile.TemporaryDirectory() as folder:
         model = build(config, Path(folder)).double()
+        has_gradients = config.get("architecture") != WITHOUT_GRADIENTS
+        seed = seed_clear_of_kinks(model, size) if has_gradients else 0
+        images = images_of(seed, size)
         evaluated = forward_of(model.eval())(images).detach()
         trained = forward_of(model.train())(images)
         (trained * (noise(1, trained.numel()).reshape(trained.shape) - 0.5)).sum().backward()
@@ -160,7 +196,8 @@ def made_up(config: Config, size: list[int]) -> dict[str, Tensor]:
         for name, gradient in gradients
         if ".running_" not in name
     ]
-    return {"eval": evaluated, "train": trained.detach(), "gradients": torch.tensor(measures)}
+    outputs = {"seed": torch.tensor(seed), "eval": evaluated, "train": trained.detach()}
+    return outputs | ({"gradients": torch.tensor(measures)} if has_gradients else {})
 
 
 @torch.no_grad()
