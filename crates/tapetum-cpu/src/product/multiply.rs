@@ -139,7 +139,7 @@ impl Product {
         let last = panel + PANELS == self.panels;
         let next = if last { self.next_right } else { self.right.add((panel + PANELS) * self.panel_size) };
         // Each strip of rows fetches its share of the next panels.
-        let pace = (PANELS * LANES).div_ceil(rows.div_ceil(TILE_ROWS).max(1)).min(LANES);
+        let pace = (PANELS * LANES).div_ceil(rows.div_ceil(TILE_ROWS).max(1)).min(PANELS.div_ceil(2) * LANES);
         let lines = ahead.pace() * PANELS;
         let stretches = lines.div_ceil(BURST).min(words.div_ceil(8)).max(1);
         let mut fetch = Fetch {
@@ -212,6 +212,9 @@ impl Product {
             }
             while word < end {
                 prefetch(weights);
+                if PANELS == 4 {
+                    prefetch(weights.wrapping_add(LANES));
+                }
                 weights = weights.wrapping_add(pace);
                 add!(sums, word);
                 word += 1;
