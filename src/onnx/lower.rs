@@ -136,8 +136,9 @@ impl Lowering<'_> {
             }
             Operation::MaxPool(window) => onnx.apply_with("MaxPool", inputs, &pool_attributes(window)),
             Operation::MaxPoolGradient(window) => max_pool_gradient(onnx, inputs[0], inputs[1], window),
+            &Operation::Attention { heads } => attention(onnx, inputs, heads),
             // ONNX's random numbers come from each runtime's own generator, so they would not be these.
-            lacking @ Operation::Uniform(_) => {
+            lacking @ (Operation::Uniform(_) | Operation::AttentionGradient { .. }) => {
                 return Err(Error::Setting(format!(
                     "the model cannot be exported: ONNX lacks its operation \"{}\"; leave it out in evaluation mode",
                     lacking.name()
@@ -173,6 +174,17 @@ impl Lowering<'_> {
             self.onnx.integers(&shape)
         }
     }
+}
+
+fn attention(onnx: &Builder, inputs: &[&Value], heads: usize) -> Value {
+    // A zero keeps its axis as it is.
+    let reshape = |value: &Value, shape: &[i64]| onnx.apply("Reshape", &[value, &onnx.integers(shape)]);
+    let split = |index: usize, axes: [usize; 4]| {
+        onnx.transpose(&reshape(inputs[index], &[0, 0, heads as i64, -1]), &axes)
+    };
+    let scores = onnx.apply("MatMul", &[&split(0, [0, 2, 1, 3]), &split(1, [0, 2, 3, 1])]);
+    let mixed = onnx.apply("MatMul", &[&onnx.apply("Softmax", &[&scores]), &split(2, [0, 2, 1, 3])]);
+    reshape(&onnx.transpose(&mixed, &[0, 2, 1, 3]), &[0, 0, -1])
 }
 
 /// Towards zero, within `bounds`, and with NaN as zero.

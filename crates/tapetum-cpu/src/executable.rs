@@ -7,6 +7,7 @@ use fearless_simd::Level;
 use tapetum_graph::plan::{Call, Place, Plan, Slot, Step, View};
 use tapetum_graph::{Buffer, Error, Graph, Operation, Precision, Storage};
 
+use crate::attention::Attention;
 use crate::buffer::{CpuBuffer, Recycler};
 use crate::context::{Common, Context, Frame, Team};
 use crate::fused::Program;
@@ -136,6 +137,9 @@ fn whole(call: &Call, output: &View, slots: &[Slot], target: Target) -> Box<dyn 
     match call.operation {
         Operation::ConvolutionWeightGradient { window, groups } => {
             convolution::weight_gradient(&call.inputs, output, window, groups, slots, target)
+        }
+        Operation::Attention { heads } | Operation::AttentionGradient { heads } => {
+            Box::new(Attention::new(call, heads, output, slots, target))
         }
         _ => indexing::kernel(call, output, slots),
     }

@@ -16,6 +16,7 @@
 #![allow(clippy::needless_range_loop)]
 
 mod ahead;
+mod attention;
 mod backend;
 mod bands;
 mod buffer;

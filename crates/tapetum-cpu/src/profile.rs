@@ -82,6 +82,8 @@ impl ProfileRow {
             Operation::Convolution { .. } => count(shape) * count(&inputs[1].shape[1..]),
             Operation::TransposedConvolution { .. } => count(&inputs[0].shape) * count(&inputs[1].shape[1..]),
             Operation::ConvolutionWeightGradient { .. } => count(&inputs[1].shape) * count(&shape[1..]),
+            Operation::Attention { .. } => 2.0 * count(shape) * inputs[1].shape[1] as f64,
+            Operation::AttentionGradient { .. } => 4.0 * count(&inputs[0].shape) * inputs[1].shape[1] as f64,
             _ => 0.0,
         });
         let name = match call {

@@ -130,7 +130,7 @@ impl Cuda {
         }
         // Other threads go on running while this one compiles.
         drop(plans);
-        let plan = Plan::new(graph, &storages, self.precision)?;
+        let plan = Plan::new(&*graph.without_attention()?, &storages, self.precision)?;
         let lowered = lower(&plan, scalars, self.precision, &mut |request| self.routine(request))?;
         let executable = Arc::new(Executable::new(lowered, plan.outputs, &self.compiler, self.avoid)?);
         let mut plans = lock(&self.plans);

@@ -5,6 +5,7 @@
 //! [`plan`].
 #![forbid(unsafe_code)]
 
+mod attention;
 mod backend;
 mod graph;
 mod operation;

@@ -12,7 +12,8 @@ pub enum Operation {
     Input(Signature),
     /// The next of the host numbers that the graph is run with.
     Scalar,
-    /// Converts to a type. Integers and bytes truncate and saturate; a bool is "not zero".
+    /// Converts to a type. Integers and bytes truncate and saturate; a bool is "not zero". Floats are
+    /// then held in `f32`, whatever the precision.
     Cast(DataType),
     /// A function of each element.
     Unary(Unary),
@@ -56,6 +57,14 @@ pub enum Operation {
     MaxPool(Window),
     /// From a pool's image and its output's gradient: sends each to its window's first maximum.
     MaxPoolGradient(Window),
+    /// For each head's run of the last axis, `softmax(queries × keysᵀ) × values`. Each input is
+    /// `[batch, tokens, width]`.
+    #[allow(missing_docs)]
+    Attention { heads: usize },
+    /// From the same and the result's gradient: the tokens of the three gradients, one after another, as
+    /// `[tokens, 1, width]`.
+    #[allow(missing_docs)]
+    AttentionGradient { heads: usize },
     /// Numbers in `[0, 1)`, a function of the input, a key of eight bytes, and their position.
     Uniform(Shape),
 }

@@ -153,6 +153,13 @@ impl Operation {
                 require(pool(image, window)?[..] == **gradient, GRADIENT_DIFFERS)?;
                 Ok(Shape::from_slice(image))
             }
+            (&Self::Attention { heads }, [queries, keys, values]) => {
+                attention([queries, keys, values], heads).map(|_| Shape::from_slice(queries))
+            }
+            (&Self::AttentionGradient { heads }, [queries, keys, values, gradient]) => {
+                require(gradient == queries, GRADIENT_DIFFERS)?;
+                Ok(smallvec![attention([queries, keys, values], heads)?, 1, queries[2]])
+            }
             (Self::Uniform(shape), [[8]]) if inputs[0].data_type == DataType::Byte => Ok(shape.clone()),
             _ => Err("these are not the inputs that it takes"),
         }
@@ -165,6 +172,17 @@ const WINDOW_TOO_LARGE: &str = "the window does not fit the image";
 
 fn count(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size))
+}
+
+/// The tokens of all three.
+fn attention(inputs: [&[usize]; 3], heads: usize) -> Rule<usize> {
+    let [&[batch, queries, width], &[items, keys, depth], values] = inputs else {
+        return Err("each must be a batch of tokens");
+    };
+    require([items, depth] == [batch, width], "queries and keys must have one batch size and one width")?;
+    require(values == inputs[1], "there must be a value for each key")?;
+    require(heads > 0 && width.is_multiple_of(heads), "the heads must divide the width")?;
+    Ok(batch * (queries + 2 * keys))
 }
 
 fn resized(shape: &[usize], axis: usize, size: usize) -> Rule<Shape> {

@@ -9,7 +9,7 @@ use super::patches::{Gather, Grid};
 use super::rounds::{Panels, Sizes, Summed, Sums};
 use crate::context::{Context, Frame, Operand, Worker, run_at, runs};
 use crate::executable::{Kernel, Target};
-use crate::product::{Format, encode_columns, interleave_rows};
+use crate::product::{Format, encode_panels, interleave_rows};
 use crate::simd::*;
 
 /// The pixels of a block.
@@ -118,9 +118,7 @@ impl Work<'_> {
         let (level, sizes) = (self.frame.level, &self.kernel.sizes);
         with_float!(source.storage, E => {
             let source = self.frame.address::<E>(source).at(0);
-            if sizes.format == Format::Bf16 {
-                interleave_rows(level, source, pitch, shape, panel.add(LANES), sizes.panel_size());
-            } else if pitch <= piece_size(sizes.format) {
+            if sizes.format == Format::Bf16 || pitch <= piece_size(sizes.format) {
                 self.encode_panels(source, pitch, shape, panel);
             } else {
                 // Going down the columns of long rows would keep hitting the same few cache sets.
@@ -137,14 +135,11 @@ impl Work<'_> {
         &self,
         source: *const E,
         stride: usize,
-        [rows, columns]: [usize; 2],
+        shape: [usize; 2],
         panel: *mut f32,
     ) {
         let sizes = &self.kernel.sizes;
-        for column in starts(columns) {
-            let panel = panel.add(column / LANES * sizes.panel_size());
-            encode_columns(self.frame.level, sizes.format, source.add(column), stride, rows, panel);
-        }
+        encode_panels(self.frame.level, sizes.format, source, stride, shape, panel, sizes.panel_size());
     }
 }
 

@@ -133,6 +133,31 @@ unsafe fn integer_rows<S: Simd>(
     }
 }
 
+/// Encodes a matrix of `[depth, columns]`, whose rows are `stride` elements apart, as panels.
+pub unsafe fn encode_panels<E: Element>(
+    level: Level,
+    format: Format,
+    source: *const E,
+    stride: usize,
+    shape @ [depth, columns]: [usize; 2],
+    panels: *mut f32,
+    panel_size: usize,
+) {
+    if format == Format::Bf16 {
+        return interleave_rows(level, source, stride, shape, panels.add(LANES), panel_size);
+    }
+    for column in starts(columns) {
+        encode_columns(
+            level,
+            format,
+            source.add(column),
+            stride,
+            depth,
+            panels.add(column / LANES * panel_size),
+        );
+    }
+}
+
 /// Encodes `depth` rows of `columns`, `stride` elements apart, as `bf16` panels. `words` is where the first
 /// panel takes the first row.
 #[inline(never)]

@@ -12,10 +12,12 @@ mod tests;
 mod weights;
 
 pub use blocks::{Blocked, CHUNK_PANELS, run_blocks};
-pub use encode::{MOST_ROWS, encode_columns, encode_rows, interleave_rows, rescue, round_to_steps, steps};
+pub use encode::{
+    MOST_ROWS, encode_columns, encode_panels, encode_rows, interleave_rows, rescue, round_to_steps, steps,
+};
 pub use multiply::{Left, Product, RowBlock, TILE_ROWS};
 use tapetum_graph::Precision;
-pub use weights::{Encoded, KeptWeights, Matrix, Weights};
+pub use weights::{Encoded, KeptWeights, Matrix, Weights, transpose_words};
 
 use crate::InstructionSet;
 use crate::executable::Target;

@@ -96,6 +96,19 @@ impl Matrix {
     }
 }
 
+/// Turns `words` from each of sixteen rows into as many vectors, and up to three more.
+pub unsafe fn transpose_words(
+    level: Level,
+    source: *const f32,
+    stride: usize,
+    words: usize,
+    target: *mut f32,
+) {
+    vectorized!(level, simd => for word in (0..words).step_by(4) {
+        transpose_four(simd, source.add(word), stride, target.add(word * LANES));
+    });
+}
+
 /// Turns four floats from each of sixteen rows into four vectors.
 #[inline(always)]
 unsafe fn transpose_four<S: Simd>(simd: S, source: *const f32, stride: usize, target: *mut f32) {

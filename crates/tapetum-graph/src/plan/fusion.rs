@@ -210,6 +210,9 @@ impl Planner<'_> {
             ScatterAdd { .. } | Uniform(_) | Operation::ConvolutionWeightGradient { .. } => {
                 Some(Storage::F32)
             }
+            Operation::Attention { .. } | Operation::AttentionGradient { .. } => {
+                Some(self.storages[position])
+            }
             _ => None,
         };
         if let Some(storage) = whole {

@@ -88,7 +88,8 @@ pub enum Step {
         /// The instructions. Each names its operands by their position in this list.
         program: Vec<Instruction>,
     },
-    /// Writes an operation's whole result densely: `Gather` as its input is held, and others as `f32`.
+    /// Writes an operation's whole result densely: `Gather` as its input is held, attention as its slot says,
+    /// and others as `f32`.
     #[allow(missing_docs)]
     Whole { call: Call, output: View },
 }

@@ -87,6 +87,7 @@ impl Backend for Reference {
         scalars: &[f32],
     ) -> Result<Vec<Arc<dyn Buffer>>, Error> {
         graph.validate()?;
+        let graph = graph.without_attention()?;
         graph.check_arguments(inputs.iter().map(|input| input.elements()), scalars)?;
         let (mut inputs, mut scalars) = (inputs.iter(), scalars.iter());
         let mut arrays: Vec<Array> = Vec::new();

@@ -105,6 +105,7 @@ fn multiply_adds(graph: &Graph) -> u64 {
             Operation::MatrixProduct => (&node.signature, input(0).shape[input(0).shape.len() - 1]),
             Operation::Convolution { .. } => (&node.signature, filter()),
             Operation::TransposedConvolution { .. } => (input(0), filter()),
+            Operation::Attention { .. } => (&node.signature, 2 * input(1).shape[1]),
             _ => return 0,
         };
         places.elements() as u64 * each as u64

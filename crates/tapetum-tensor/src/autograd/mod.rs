@@ -61,6 +61,14 @@ impl Edge {
         let target = input.history.clone()?;
         Some(Self { targets: [Some(target)].into(), rule: Box::new(|gradient| [rule(gradient)].into()) })
     }
+
+    /// An edge whose rule gives a gradient for each of `inputs` at once.
+    fn joint(
+        inputs: &[&Tensor],
+        rule: impl FnOnce(&Tensor) -> SmallVec<[Tensor; 1]> + Send + 'static,
+    ) -> Self {
+        Self { targets: inputs.iter().map(|input| input.history.clone()).collect(), rule: Box::new(rule) }
+    }
 }
 
 impl Tensor {
@@ -93,7 +101,6 @@ impl Tensor {
         rule: impl FnOnce(&Self) -> [Self; N] + Send + 'static,
     ) -> Self {
         let history = inputs.iter().any(|input| input.records_gradient()).then(|| {
-            let targets = inputs.iter().map(|input| input.history.clone()).collect();
             let shapes = inputs.map(|input| Shape::from_slice(input.shape()));
             let checked = move |gradient: &Self| {
                 let gradients = rule(gradient);
@@ -105,7 +112,7 @@ impl Tensor {
                 }
                 gradients.into_iter().collect()
             };
-            History::new(vec![Edge { targets, rule: Box::new(checked) }])
+            History::new(vec![Edge::joint(&inputs, checked)])
         });
         Self { node: self.node.clone(), history }
     }

@@ -3,7 +3,7 @@
 use std::f32::consts::FRAC_2_SQRT_PI;
 
 use smallvec::{SmallVec, smallvec};
-use tapetum_graph::{Binary, Operation, Reduction, Shape, Unary};
+use tapetum_graph::{Binary, Operation, Reduction, Shape, Unary, Window};
 
 use super::Edge;
 use crate::Tensor;
@@ -26,7 +26,8 @@ pub(super) fn edges(operation: &Operation, inputs: &[&Tensor], output: &Tensor) 
     let (input, other) = (inputs[0], inputs[inputs.len() - 1]);
     let shape = Shape::from_slice(input.shape());
     match operation.clone() {
-        Operation::Cast(_) | Operation::Expand(_) => smallvec![edge!(input, [], |gradient| gradient)],
+        Operation::Cast(_) => smallvec![edge!(input, [], |gradient| gradient.full_precision())],
+        Operation::Expand(_) => smallvec![edge!(input, [], |gradient| gradient)],
         Operation::Unary(function) => smallvec![unary(function, input, output)],
         Operation::Binary(function) => binary(function, input, other, output).into(),
         Operation::Select => smallvec![
@@ -61,12 +62,13 @@ pub(super) fn edges(operation: &Operation, inputs: &[&Tensor], output: &Tensor) 
             smallvec![edge!(input, [other], |gradient| gradient.index_select(axis as isize, &other))]
         }
         Operation::MatrixProduct => {
-            let shared = other.rank() < input.rank();
-            let rows = move |side: &Tensor| {
-                if shared { side.reshape(&[Tensor::INFER, side.size(-1)]) } else { side.clone() }
-            };
+            let is_shared = other.rank() < input.rank();
             smallvec![
-                edge!(other, [input], |gradient| rows(&input).transpose(-1, -2).matmul(&rows(gradient))),
+                edge!(other, [input], |gradient| if is_shared {
+                    shared_matrix_gradient(&input, gradient)
+                } else {
+                    input.transpose(-1, -2).matmul(gradient)
+                }),
                 edge!(input, [other], |gradient| gradient.matmul(&other.transpose(-1, -2))),
             ]
         }
@@ -90,13 +92,40 @@ pub(super) fn edges(operation: &Operation, inputs: &[&Tensor], output: &Tensor) 
             let spread = Operation::MaxPoolGradient(window);
             smallvec![edge!(input, [input], |gradient| Tensor::apply(spread, &[&input, gradient]))]
         }
+        Operation::Attention { heads } => {
+            let saved = [0, 1, 2].map(|index| inputs[index].detach());
+            smallvec![Some(Edge::joint(inputs, move |gradient| attention(saved, heads, gradient)
+                .into_iter()
+                .collect()))]
+        }
         // These have no float input, or appear only inside a backward pass, which is not tracked.
         Operation::Input(_)
         | Operation::Scalar
         | Operation::Uniform(_)
         | Operation::ConvolutionWeightGradient { .. }
-        | Operation::MaxPoolGradient(_) => Edges::new(),
+        | Operation::MaxPoolGradient(_)
+        | Operation::AttentionGradient { .. } => Edges::new(),
     }
+}
+
+/// The gradient of the one right side of a batch of products. It is that of a 1×1 convolution's weights, whose
+/// kernel reads both sides as they lie.
+fn shared_matrix_gradient(left: &Tensor, gradient: &Tensor) -> Tensor {
+    let [image, gradient] = [left, gradient]
+        .map(|rows| rows.reshape(&[1, 1, Tensor::INFER, rows.size(-1)]).permute(&[0, 3, 1, 2]));
+    let operation = Operation::ConvolutionWeightGradient { window: Window::new(1), groups: 1 };
+    Tensor::apply(operation, &[&image, &gradient]).reshape(&[gradient.size(1), image.size(1)]).transpose(0, 1)
+}
+
+fn attention(inputs: [Tensor; 3], heads: usize, gradient: &Tensor) -> [Tensor; 3] {
+    let [queries, keys, values] = &inputs;
+    let all = Tensor::apply(Operation::AttentionGradient { heads }, &[queries, keys, values, gradient]);
+    let mut end = 0;
+    inputs.map(|input| {
+        let start = end;
+        end += input.size(0) * input.size(1);
+        all.slice(0, start..end).reshape(input.shape())
+    })
 }
 
 fn unary(function: Unary, input: &Tensor, output: &Tensor) -> Option<Edge> {

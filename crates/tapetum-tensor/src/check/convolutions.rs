@@ -12,6 +12,7 @@ pub const GROUPS: &[Group] = groups![
     transposed_convolutions,
     pools,
     attention,
+    attention_of_any_size,
     matrix_products
 ];
 
@@ -159,5 +160,16 @@ fn matrix_products(trial: &Trial) {
         trial.compare(&case, &[dice.array(&left), dice.array(&right)], product);
         let inputs = [dice.array(&left), dice.array(&turned), dice.array(&[columns])];
         trial.compare(&case, &inputs, |inputs| inputs[0].matmul(&inputs[1].transpose(-1, -2)) + &inputs[2]);
+    }
+}
+
+fn attention_of_any_size(trial: &Trial) {
+    let mut dice = Dice::new(8);
+    for _ in 0..20 {
+        let [queries, keys] = [(); 2].map(|()| dice.pick(&[1, 5, 16, 17, 24, 33, 49, 70]));
+        let (batch, heads, depth) = (dice.pick(&[1, 2]), dice.pick(&[1, 3]), dice.pick(&[1, 7, 16, 33, 64]));
+        let inputs = [queries, keys, keys].map(|tokens| dice.array(&[batch, tokens, heads * depth]));
+        let case = format!("{batch} × {queries} queries to {keys} keys, in {heads} heads of {depth}");
+        trial.compare(&case, &inputs, |inputs| inputs[0].attention(&inputs[1], &inputs[2], heads, 0.0));
     }
 }

@@ -109,6 +109,12 @@ impl Tensor {
         }
     }
 
+    /// The same floats, which mixed precision holds in `f32`, as it does their gradient. It is for a sum that
+    /// many layers add to, in which rounding would build up.
+    pub fn full_precision(&self) -> Self {
+        Self::apply(Operation::Cast(DataType::Float), &[self])
+    }
+
     /// The elements as floats.
     pub fn float(&self) -> Self {
         self.cast(DataType::Float)

@@ -1,5 +1,7 @@
 //! Scaled dot-product attention.
 
+use tapetum_graph::Operation;
+
 use crate::Tensor;
 
 impl Tensor {
@@ -19,38 +21,18 @@ impl Tensor {
     /// ```
     #[track_caller]
     pub fn attention(&self, keys: &Self, values: &Self, heads: usize, dropout: f32) -> Self {
-        let fits = matches!((self.shape(), keys.shape()), (&[batch, _, width], &[items, _, depth])
-            if batch == items && width == depth && width.is_multiple_of(heads));
-        assert!(
-            fits && keys.shape() == values.shape(),
-            "attention of {:?} to {:?} and {:?}: each is a batch of tokens of one width, which {heads} heads \
-             must divide, and there is a value for each key",
-            self.shape(),
-            keys.shape(),
-            values.shape()
-        );
-        let (batch, depth) = (self.size(0), self.size(2) / heads);
-        // One matrix for each head of each item.
-        let split = |tokens: &Self| {
-            let count = tokens.size(1);
-            tokens.reshape(&[batch, count, heads, depth]).transpose(1, 2).reshape(&[
-                batch * heads,
-                count,
-                depth,
-            ])
-        };
         // There are fewer queries than scores to scale.
-        let queries = split(&(self * (depth as f32).sqrt().recip()));
-        let weights = row_softmax(&queries.matmul(&split(keys).transpose(1, 2))).dropout(dropout);
-        let mixed = weights.matmul(&split(values));
-        mixed.reshape(&[batch, heads, self.size(1), depth]).transpose(1, 2).reshape(self.shape())
+        let queries = self * ((self.size(-1) / heads.max(1)) as f32).sqrt().recip();
+        let mixed = Self::apply(Operation::Attention { heads }, &[&queries, keys, values]);
+        if dropout > 0.0 { with_dropout([&queries, keys, values], heads, dropout) } else { mixed }
     }
 }
 
-/// A softmax over the last axis that keeps only its result for the backward pass.
-fn row_softmax(scores: &Tensor) -> Tensor {
-    let weights = scores.detach().softmax(-1);
-    weights.clone().with_gradient([scores], move |gradient| {
-        [(gradient - (gradient * &weights).sum_keep(&[-1])) * weights]
-    })
+/// Dropout needs every weight, which the one operation never gives.
+fn with_dropout(inputs: [&Tensor; 3], heads: usize, dropout: f32) -> Tensor {
+    let [queries, keys, values] = inputs.map(|tokens| {
+        tokens.reshape(&[tokens.size(0), tokens.size(1), heads, Tensor::INFER]).transpose(1, 2)
+    });
+    let weights = queries.matmul(&keys.transpose(2, 3)).softmax(-1).dropout(dropout);
+    weights.matmul(&values).transpose(1, 2).reshape(inputs[0].shape())
 }

@@ -5,22 +5,6 @@ use tapetum_tensor::Tensor;
 use super::VitLayout;
 use crate::nn::{DropPath, Dropout, LayerNorm, Mlp, Mode, Module, Named, Parameter, SelfAttention};
 
-/// The residual stream, with one row for each token of each item.
-///
-/// Mixed precision holds a plain matrix in `f32`, and a batch of matrices in 16 bits. The stream is the
-/// first, so that rounding does not add up from block to block, and all inside a branch is the second.
-pub(super) struct Stream {
-    pub rows: Tensor,
-    pub items: usize,
-}
-
-impl Stream {
-    /// `rows`, which are the stream's or like them, as `[batch, tokens, width]`.
-    pub fn by_item(&self, rows: &Tensor) -> Tensor {
-        rows.reshape(&[self.items, Tensor::INFER, rows.size(1)])
-    }
-}
-
 /// The tokens that are wanted of a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Wanted {
@@ -75,26 +59,23 @@ impl Block {
     }
 
     #[track_caller]
-    pub fn advance(&self, stream: &mut Stream, wanted: Wanted, mode: Mode) {
-        let tokens = stream.by_item(&self.attention_norm.forward(&stream.rows, mode));
-        let askers = match wanted {
-            Wanted::All => tokens.clone(),
-            Wanted::ClassToken => {
-                stream.rows = stream.by_item(&stream.rows).slice(1, ..1).squeeze(1);
-                tokens.slice(1, ..1)
-            }
-        };
-        let change = self.attention.output.forward_to_rows(&self.attention.gather(&askers, &tokens, mode));
-        self.add(stream, change, &self.attention_scale, mode);
-
-        let tokens = stream.by_item(&self.mlp_norm.forward(&stream.rows, mode));
-        let change = self.mlp.narrow.forward_to_rows(&self.mlp.hidden(&tokens, mode));
-        self.add(stream, change, &self.mlp_scale, mode);
+    pub fn advance(&self, stream: &Tensor, wanted: Wanted, mode: Mode) -> Tensor {
+        let kept =
+            |tokens: &Tensor| if wanted == Wanted::All { tokens.clone() } else { tokens.slice(1, ..1) };
+        let tokens = self.attention_norm.forward(stream, mode);
+        let change = self.attention.attend(&kept(&tokens), &tokens, mode);
+        let stream = self.add(&kept(stream), change, &self.attention_scale, mode);
+        self.add(
+            &stream,
+            self.mlp.forward(&self.mlp_norm.forward(&stream, mode), mode),
+            &self.mlp_scale,
+            mode,
+        )
     }
 
-    fn add(&self, stream: &mut Stream, change: Tensor, scale: &Option<Named<Parameter>>, mode: Mode) {
+    fn add(&self, stream: &Tensor, change: Tensor, scale: &Option<Named<Parameter>>, mode: Mode) -> Tensor {
         let change =
             scale.iter().fold(self.dropout.forward(&change, mode), |change, scale| change * &**scale);
-        stream.rows = self.drop_path.forward_runs(&change, stream.items, mode) + &stream.rows;
+        (self.drop_path.forward(&change, mode) + stream).full_precision()
     }
 }

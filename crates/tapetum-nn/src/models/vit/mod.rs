@@ -4,7 +4,7 @@ mod block;
 mod layout;
 mod positions;
 
-use block::{Block, Stream, Wanted};
+use block::{Block, Wanted};
 pub use layout::{VitDialect, VitLayout};
 use tapetum_tensor::Tensor;
 
@@ -100,23 +100,21 @@ impl VisionTransformer {
     /// by row.
     #[track_caller]
     pub fn tokens(&self, images: &Tensor, mode: Mode) -> Tensor {
-        let stream = self.encode(images, Wanted::All, mode);
-        stream.by_item(&stream.rows)
+        self.encode(images, Wanted::All, mode)
     }
 
     #[track_caller]
-    fn encode(&self, images: &Tensor, wanted: Wanted, mode: Mode) -> Stream {
+    fn encode(&self, images: &Tensor, wanted: Wanted, mode: Mode) -> Tensor {
         let tokens = Dropout::new(self.layout.embedding_dropout).forward(&self.embed(images, mode), mode);
-        let mut stream =
-            Stream { rows: tokens.reshape(&[Tensor::INFER, tokens.size(2)]), items: tokens.size(0) };
+        let mut stream = tokens.full_precision();
         for (position, block) in self.blocks.iter().enumerate() {
-            block.advance(
-                &mut stream,
+            stream = block.advance(
+                &stream,
                 if position + 1 < self.blocks.len() { Wanted::All } else { wanted },
                 mode,
             );
         }
-        Stream { rows: self.norm.forward(&stream.rows, mode), ..stream }
+        self.norm.forward(&stream, mode)
     }
 
     #[track_caller]
@@ -137,7 +135,7 @@ impl VisionTransformer {
 impl Module for VisionTransformer {
     #[track_caller]
     fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
-        let features = self.dropout.forward(&self.encode(input, Wanted::ClassToken, mode).rows, mode);
+        let features = self.dropout.forward(&self.encode(input, Wanted::ClassToken, mode).squeeze(1), mode);
         match &self.classifier {
             Some(classifier) => classifier.forward(&features, mode),
             None => features,

@@ -21,7 +21,7 @@ pub struct SelfAttention {
     #[module(flatten)]
     inputs: Inputs,
     #[module(flatten)]
-    pub(crate) output: Named<Linear>,
+    output: Named<Linear>,
     heads: usize,
     dropout: f32,
 }
@@ -71,9 +71,9 @@ impl SelfAttention {
         Self { dropout, ..self }
     }
 
-    /// What the tokens in `askers` gather from `tokens`, before the output layer.
+    /// What the tokens in `askers` gather from `tokens`.
     #[track_caller]
-    pub(crate) fn gather(&self, askers: &Tensor, tokens: &Tensor, mode: Mode) -> Tensor {
+    pub(crate) fn attend(&self, askers: &Tensor, tokens: &Tensor, mode: Mode) -> Tensor {
         let width = self.output.inputs();
         let project = |part: usize, tokens: &Tensor| match &self.inputs.0[..] {
             // Cutting the weight costs less than cutting the result and padding its gradient.
@@ -81,7 +81,9 @@ impl SelfAttention {
             each => each[part].forward(tokens, mode),
         };
         let dropout = if mode == Mode::Train { self.dropout } else { 0.0 };
-        project(0, askers).attention(&project(1, tokens), &project(2, tokens), self.heads, dropout)
+        let mixed =
+            project(0, askers).attention(&project(1, tokens), &project(2, tokens), self.heads, dropout);
+        self.output.forward(&mixed, mode)
     }
 
     fn settings(&self) -> String {
@@ -92,6 +94,6 @@ impl SelfAttention {
 impl Module for SelfAttention {
     #[track_caller]
     fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
-        self.output.forward(&self.gather(input, input, mode), mode)
+        self.attend(input, input, mode)
     }
 }

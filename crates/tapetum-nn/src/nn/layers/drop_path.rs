@@ -19,18 +19,6 @@ impl DropPath {
         Self { probability }
     }
 
-    /// Like `forward`, where the first axis holds `items` runs of equal length.
-    #[track_caller]
-    pub(crate) fn forward_runs(&self, input: &Tensor, items: usize, mode: Mode) -> Tensor {
-        if mode == Mode::Eval || self.probability == 0.0 {
-            return input.clone();
-        }
-        let mut shape = vec![1; input.rank()];
-        shape[0] = input.size(0);
-        let scales = Tensor::ones(&[items, 1]).dropout(self.probability);
-        input * scales.expand(&[items, shape[0] / items]).reshape(&shape)
-    }
-
     fn settings(&self) -> f32 {
         self.probability
     }
@@ -39,6 +27,11 @@ impl DropPath {
 impl Module for DropPath {
     #[track_caller]
     fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
-        self.forward_runs(input, input.size(0), mode)
+        if mode == Mode::Eval || self.probability == 0.0 {
+            return input.clone();
+        }
+        let mut shape = vec![1; input.rank()];
+        shape[0] = input.size(0);
+        input * Tensor::ones(&shape).dropout(self.probability)
     }
 }

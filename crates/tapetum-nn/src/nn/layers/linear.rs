@@ -67,20 +67,6 @@ impl Linear {
         self.bias.iter().fold(product, |product, bias| product + bias.slice(0, outputs.clone()))
     }
 
-    /// Maps `[batch, tokens, inputs]` to one plain matrix, which mixed precision holds in `f32`.
-    #[track_caller]
-    pub(crate) fn forward_to_rows(&self, tokens: &Tensor) -> Tensor {
-        let (rows, weight) =
-            (tokens.detach().reshape(&[Tensor::INFER, tokens.size(2)]), self.weight.detach());
-        let shape = [tokens.size(0), tokens.size(1), self.outputs()];
-        // The usual rule would reshape after its product, which then could not fuse with what reads it.
-        let product =
-            rows.matmul(&weight.transpose(0, 1)).with_gradient([&self.weight, tokens], move |gradient| {
-                [gradient.transpose(0, 1).matmul(&rows), gradient.reshape(&shape).matmul(&weight)]
-            });
-        self.biased(product)
-    }
-
     #[track_caller]
     fn biased(&self, product: Tensor) -> Tensor {
         match &self.bias {

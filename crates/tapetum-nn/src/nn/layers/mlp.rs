@@ -12,7 +12,7 @@ pub struct Mlp {
     #[module(flatten)]
     widen: Named<Linear>,
     #[module(flatten)]
-    pub(crate) narrow: Named<Linear>,
+    narrow: Named<Linear>,
     over_channels: bool,
 }
 
@@ -45,12 +45,6 @@ impl Mlp {
         self.over_channels()
     }
 
-    /// What the second layer takes.
-    #[track_caller]
-    pub(crate) fn hidden(&self, input: &Tensor, mode: Mode) -> Tensor {
-        self.apply(&self.widen, input, mode).gelu()
-    }
-
     #[track_caller]
     fn apply(&self, layer: &Linear, input: &Tensor, mode: Mode) -> Tensor {
         if self.over_channels { layer.forward_channels(input) } else { layer.forward(input, mode) }
@@ -60,6 +54,6 @@ impl Mlp {
 impl Module for Mlp {
     #[track_caller]
     fn forward(&self, input: &Tensor, mode: Mode) -> Tensor {
-        self.apply(&self.narrow, &self.hidden(input, mode), mode)
+        self.apply(&self.narrow, &self.apply(&self.widen, input, mode).gelu(), mode)
     }
 }
