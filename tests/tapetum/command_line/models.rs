@@ -54,12 +54,8 @@ fn each_family_is_fine_tuned_at_its_own_rate_and_has_heat_maps() {
         let rate =
             Architecture::from_config(scratch.path(name).join("config.json")).unwrap().fine_tuning_rate();
         let summary =
-            scratch.json(&format!("train data --arch ./{name} --epochs 4 --augment none --out {name}-run"));
-        // The bodies are random, so this asks only for twice the accuracy of chance.
-        assert!(
-            summary["rate"] == rate && summary["accuracy"].as_f64().unwrap() > 2.0 / 3.0,
-            "{name}: {summary}"
-        );
+            scratch.json(&format!("train data --arch ./{name} --epochs 12 --augment none --out {name}-run"));
+        assert!(summary["rate"] == rate && summary["accuracy"].as_f64().unwrap() > 0.9, "{name}: {summary}");
 
         let classifier = Classifier::load(scratch.path(&format!("{name}-run"))).unwrap();
         let heat_map =

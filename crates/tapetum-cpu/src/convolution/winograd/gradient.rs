@@ -42,9 +42,12 @@ impl Gradient {
 
 impl Kernel for Gradient {
     unsafe fn run(&self, context: &mut Context) -> Result<(), Error> {
+        // Narrow pieces are slower, but with many threads and few tiles some threads would idle.
+        let pieces = self.blocks.len() * (self.sizes.filters + self.sizes.columns).div_ceil(PIECE);
+        let piece = if pieces >= context.team.threads() { PIECE } else { LANES };
         self.sizes.run(
             context,
-            &Work { kernel: self, frame: context.frame },
+            &Work { kernel: self, frame: context.frame, piece },
             context.frame.address(self.operands.result),
         )
     }
@@ -57,11 +60,13 @@ impl Kernel for Gradient {
 struct Work<'a> {
     kernel: &'a Gradient,
     frame: Frame<'a>,
+    /// The channels that are encoded together.
+    piece: usize,
 }
 
 impl Summed for Work<'_> {
     fn pieces(&self) -> usize {
-        self.kernel.sizes.filters.div_ceil(PIECE) + self.kernel.sizes.columns.div_ceil(PIECE)
+        self.kernel.sizes.filters.div_ceil(self.piece) + self.kernel.sizes.columns.div_ceil(self.piece)
     }
 
     fn depth(&self, block: usize, position: usize) -> usize {
@@ -73,7 +78,7 @@ impl Summed for Work<'_> {
             self.kernel;
         let (block, scales) = (&blocks[block], worker.staging.floats(POSITIONS * PIECE));
         let side = |operand: Operand, images: Images, padding, piece: usize, first_panel: usize| {
-            let channels = run_at(images.channels, PIECE, piece);
+            let channels = run_at(images.channels, self.piece, piece);
             Piece {
                 block,
                 start: self
@@ -90,7 +95,7 @@ impl Summed for Work<'_> {
             }
         };
         let (level, format) = (self.frame.level, sizes.format);
-        match piece.checked_sub(sizes.filters.div_ceil(PIECE)) {
+        match piece.checked_sub(sizes.filters.div_ceil(self.piece)) {
             None => with_float!(gradient.storage, E => {
                 side(*gradient, geometry.output, [0, 0], piece, 0).encode::<E, OutputGradient, 4>(level, format)
             }),
