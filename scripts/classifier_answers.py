@@ -16,9 +16,11 @@ weights = load_file(path)
 pixels = (torch.arange(12 * 12 * 3) * 7 % 251).reshape(1, 12, 12, 3) / 255
 mean, deviation = (torch.tensor(about["normalization"][name]) for name in ["mean", "deviation"])
 image = ((pixels - mean) / deviation).permute(0, 3, 1, 2)
-norm = [weights[f"0.norm.{name}"] for name in ["running_mean", "running_var", "weight", "bias"]]
+centre, variance, scale, shift = (
+    weights[f"0.norm.{name}"] for name in ["running_mean", "running_var", "weight", "bias"]
+)
 features = functional.batch_norm(
-    functional.conv2d(image, weights["0.convolution.weight"], stride=2, padding=1), *norm
+    functional.conv2d(image, weights["0.convolution.weight"], stride=2, padding=1), centre, variance, scale, shift
 ).relu()
 logits = functional.linear(features.flatten(1), weights["2.weight"], weights["2.bias"])
 print((logits / about["temperature"]).softmax(1)[0].tolist())

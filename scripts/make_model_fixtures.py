@@ -203,8 +203,8 @@ def made_up(config: Config, size: list[int]) -> dict[str, Tensor]:
 @torch.no_grad()
 def published(repository: str) -> dict[str, Tensor]:
     if repository.startswith("timm/"):
-        sized = {"dynamic_img_size": True} if "/vit" in repository else {}
-        model = timm.create_model(f"hf-hub:{repository}", pretrained=True, **sized)
+        sized: Config = {"dynamic_img_size": True} if "/vit" in repository else {}
+        model: Any = timm.create_model(f"hf-hub:{repository}", pretrained=True, **sized)
         statistics = [model.pretrained_cfg[key] for key in ["mean", "std"]]
     else:
         name = transformers.AutoConfig.from_pretrained(repository).architectures[0]

@@ -11,7 +11,7 @@ import torch
 from sklearn import metrics
 
 # fastai 2.8.12 decorates with torch.jit.script, which recent versions of torch no longer have.
-torch.jit.script = lambda function, *_, **__: function
+vars(torch.jit)["script"] = lambda function, *_, **__: function
 
 from fastai.callback import schedule  # noqa: E402
 from fastai.vision import all as fastai  # noqa: E402

@@ -79,7 +79,7 @@ impl Canvas {
     }
 
     pub fn finish(self, (width, height): Point) -> Figure {
-        Figure { size: (width.ceil(), height.ceil()), shapes: self.0 }
+        Figure { size: (width.ceil(), height.ceil()), shapes: self.0, fault: None }
     }
 }
 

@@ -14,9 +14,19 @@ impl Recorder {
     }
 
     /// The metric called `name` after each epoch, for each set that it was taken of.
+    ///
+    /// If there is none, saving the figure is an error that lists the names.
     pub fn plot_metric(&self, name: &str) -> Figure {
-        let chart = Chart::new("epoch", name).line("training", self.curve(&format!("train_{name}")));
-        chart.line("validation", self.curve(name)).figure()
+        let (training, validation) = (self.curve(&format!("train_{name}")), self.curve(name));
+        let fault = (training.is_empty() && validation.is_empty()).then(|| {
+            let scores = self.epochs.last().into_iter().flat_map(|epoch| &epoch.scores);
+            let names: Vec<_> = scores.map(|(name, _)| name).collect();
+            format!("no epoch has a score called {name:?}; give one of {names:?}")
+        });
+        Figure {
+            fault,
+            ..Chart::new("epoch", name).line("training", training).line("validation", validation).figure()
+        }
     }
 
     /// The last group's learning rate at each step.

@@ -35,12 +35,17 @@ use crate::{Error, Result};
 pub struct Figure {
     size: canvas::Point,
     shapes: Vec<canvas::Shape>,
+    /// Why it is not the picture that was asked for.
+    fault: Option<String>,
 }
 
 impl Figure {
     /// Writes an `.svg` file or, with the `png` feature, a `.png` file.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
+        if let Some(fault) = &self.fault {
+            return Err(Error::file(path, fault));
+        }
         let bytes = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("svg") => self.svg().into_bytes(),
             #[cfg(feature = "png")]

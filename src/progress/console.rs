@@ -3,16 +3,23 @@
 use super::bar::clock;
 use super::{Bar, note};
 use crate::Result;
+use crate::data::Problem;
 use crate::train::{Callback, Flow, Training, Validation};
 
-/// A bar for each pass over a set, and a row for each epoch.
+/// The data's findings in brief, a bar for each pass over a set, and a row for each epoch.
 #[derive(Default)]
 pub(crate) struct Console {
     bar: Option<Bar>,
     has_heading: bool,
+    has_shown_findings: bool,
 }
 
 impl Console {
+    /// One for a caller that has printed the data's findings itself.
+    pub fn after_findings() -> Self {
+        Self { has_shown_findings: true, ..Self::default() }
+    }
+
     fn start(&mut self, training: &Training, verb: &str, items: usize) {
         // The old bar clears its line when it goes, so it must go first.
         self.bar = None;
@@ -22,8 +29,13 @@ impl Console {
 }
 
 impl Callback for Console {
-    fn before_fit(&mut self, _: &mut Training) -> Result<()> {
+    fn before_fit(&mut self, training: &mut Training) -> Result<()> {
         self.has_heading = false;
+        if !std::mem::replace(&mut self.has_shown_findings, true)
+            && let Ok((loaders, _)) = training.data.image_source()
+        {
+            Problem::summarise(&loaders.report().problems, 1).into_iter().for_each(note);
+        }
         Ok(())
     }
 

@@ -27,6 +27,8 @@ pub struct Scores {
     pub f1: Option<f64>,
     /// The recall of each class that has images.
     pub recall: Vec<Option<f64>>,
+    sizes: Vec<usize>,
+    #[serde(skip)]
     is_skewed: bool,
     is_multi_label: bool,
 }
@@ -42,6 +44,7 @@ impl Scores {
             balanced_accuracy: Some(BalancedAccuracy.measure(predictions)),
             f1: Some(F1.measure(predictions)),
             recall: counts.iter().map(|class| (class.actual > 0).then(|| class.recall())).collect(),
+            sizes: counts.iter().map(|class| class.actual).collect(),
             is_skewed: sizes().max() >= sizes().min().map(|least| SKEW * least),
             is_multi_label: predictions.is_multi_label(),
         }
@@ -63,10 +66,12 @@ impl Scores {
             out,
             "balanced accuracy {balanced:.4}, accuracy {accuracy:.4} on {items} {images} of uneven classes"
         )?;
-        let mut present =
-            classes.iter().zip(&self.recall).filter_map(|(class, recall)| Some((class, (*recall)?)));
-        present
-            .try_for_each(|(class, recall)| write!(out, "\n  recall {recall:.4}  {}", class.escape_debug()))
+        for ((class, recall), size) in classes.iter().zip(&self.recall).zip(&self.sizes) {
+            if let Some(recall) = recall {
+                write!(out, "\n  recall {recall:.4}  {} ({size})", class.escape_debug())?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -247,7 +247,7 @@ impl Recipe {
         if let Some(SmallClasses { images, .. }) = &small_classes {
             let count = images.len();
             self.note(format!(
-                "{count} training images are set aside to correct for small classes after the last row"
+                "{count} training images are set aside to correct for small classes when training ends"
             ));
         }
         if self.chooses() {
@@ -274,6 +274,8 @@ impl Recipe {
             }
         };
         let mut learner = Learner::new(data, model).metric(Accuracy).accumulate(self.accumulate);
+        #[cfg(feature = "progress")]
+        learner.console.replace(Box::new(crate::progress::Console::after_findings()));
         if is_multi_label {
             require(self.label_smoothing == 0.0, || {
                 "label smoothing is for single labels; leave it out".into()

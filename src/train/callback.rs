@@ -34,10 +34,21 @@ pub struct Training<'a> {
     pub phases: &'a [Phase],
     /// The batch in hand or, after it, the next one.
     pub position: Position,
+    pub(super) is_quiet: bool,
 }
 
 impl Training<'_> {
-    /// The number of this epoch in the learner's life, from 1, and the number that this fit will end on.
+    /// Prints a line beside the epochs' rows, unless the learner is quiet.
+    pub fn note(&self, line: impl std::fmt::Display) {
+        if !self.is_quiet {
+            #[cfg(feature = "progress")]
+            crate::progress::note(&line);
+            drop(line);
+        }
+    }
+
+    /// The number, from 1 over the learner's life, of the epoch in hand or, after it, of the next one; and the
+    /// number that this fit will end on. The epochs that have ended are `recorder.epochs.len()`.
     pub fn epoch_of_total(&self) -> (usize, usize) {
         let epochs = self.phases[self.position.phase..].iter().map(|phase| phase.epochs);
         let done = self.recorder.epochs.len();

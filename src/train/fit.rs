@@ -178,8 +178,9 @@ impl<Model: Module> Fit<'_, Model> {
         mut event: impl FnMut(&mut dyn Callback, &mut Training) -> Result<Answer>,
     ) -> Result<Answer> {
         let Learner { model, optimizer, data, recorder, callbacks, console, .. } = self.learner;
-        let (phases, position) = (self.phases, self.position);
-        let mut training = Training { model, optimizer: &mut **optimizer, data, recorder, phases, position };
+        let (phases, position, is_quiet) = (self.phases, self.position, console.is_none());
+        let mut training =
+            Training { model, optimizer: &mut **optimizer, data, recorder, phases, position, is_quiet };
         let mut callbacks = console.iter_mut().chain(callbacks);
         callbacks.try_fold(Answer::default(), |answer, callback| {
             Ok(answer.max(event(&mut **callback, &mut training)?))

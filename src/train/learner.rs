@@ -47,7 +47,7 @@ pub struct Learner<Model> {
     pub(super) accumulation: Accumulation,
     pub(super) callbacks: Vec<Box<dyn Callback>>,
     /// Apart from the other callbacks, so that it can be taken away.
-    pub(super) console: Option<Box<dyn Callback>>,
+    pub(crate) console: Option<Box<dyn Callback>>,
 }
 
 impl<Model: Module> Learner<Model> {

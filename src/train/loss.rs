@@ -6,6 +6,9 @@ use crate::nn::{BinaryCrossEntropy, CrossEntropy};
 /// A number to minimise. Any function of outputs and labels is one.
 pub trait Loss {
     /// The mean loss of some items. In validation they are the whole set at once.
+    ///
+    /// `outputs` are `[items, classes]`. `labels` are `[items]` integers, or `[items, classes]` floats if the data is
+    /// multi-label or a batch has been blended by [`MixUp`](super::MixUp) or [`CutMix`](super::CutMix).
     fn loss(&self, outputs: &Tensor, labels: &Tensor) -> Tensor;
 
     /// Its name in a summary.

@@ -12,6 +12,8 @@ fn every_figure_saves_in_both_formats_with_its_words() {
     let mut learner = image_learner(data.clone());
     let (untrained, sweep) = (learner.interpret().unwrap(), learner.lr_find().unwrap());
     learner.fit_one_cycle(2, 0.01).unwrap();
+    let misspelt = learner.recorder.plot_metric("acuracy").save(folder.path().join("figure.svg"));
+    assert!(misspelt.unwrap_err().to_string().contains("\"accuracy\""));
     for (figure, words) in [
         (plot::item(&data.train, 2).unwrap(), ">red<"),
         (plot::batch_with_names(&data.train, 8, &["sky", "grass", "rose"]).unwrap(), ">grass<"),

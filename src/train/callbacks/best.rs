@@ -88,7 +88,13 @@ impl Callback for KeepBest {
     }
 
     fn after_fit(&mut self, training: &mut Training) -> Result<()> {
-        Ok(self.weights.as_ref().map_or(Ok(()), |weights| training.model.load_weights(weights))?)
+        if let Some((weights, score)) = self.weights.as_ref().zip(self.best.score) {
+            training.model.load_weights(weights)?;
+            let name =
+                self.best.metric.as_ref().map_or("valid_loss".into(), |metric| metric.name().to_string());
+            training.note(format_args!("kept the weights of the best epoch, whose {name} was {score:.4}"));
+        }
+        Ok(())
     }
 }
 

@@ -143,3 +143,19 @@ fn a_path_on_standard_input_is_answered_before_the_next_is_sent() {
     drop(paths);
     assert!(rows.next().is_none() && child.wait().unwrap().success());
 }
+
+#[test]
+fn earlier_predictions_give_way_only_to_new_ones() {
+    let scratch = Scratch::trained();
+    scratch.succeed("predict run data/red --out rows.csv");
+    let (earlier, files) = (scratch.read("rows.csv"), || scratch.path(".").read_dir().unwrap().count());
+    let before = files();
+    for slip in ["data/rde", "-"] {
+        let output =
+            scratch.command(&format!("predict run {slip} --out rows.csv")).stdin(Stdio::null()).output();
+        assert!(String::from_utf8_lossy(&output.unwrap().stderr).contains("rows.csv is as it was"));
+        assert_eq!((scratch.read("rows.csv"), files()), (earlier.clone(), before));
+    }
+    scratch.succeed("predict run data/blue --out rows.csv");
+    assert!(scratch.read("rows.csv").contains("blue_0") && files() == before);
+}

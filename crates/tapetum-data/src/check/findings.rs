@@ -23,12 +23,14 @@ pub(crate) fn leaks(
         let first = copies[0];
         for &copy in &copies[1..] {
             let likeness = if hash(copy) == hash(first) { "an exact" } else { "a near" };
+            // Advice to remove "a copy" of itself could cost the only file.
+            let relation = if items[copy].name == items[first].name {
+                "a second row for one file".into()
+            } else {
+                format!("{likeness} copy of {}", items[first])
+            };
             let mut report = |kind, rest: &str| {
-                problems.push(Problem::new(
-                    kind,
-                    &items[copy],
-                    format!("{likeness} copy of {}{rest}", items[first]),
-                ));
+                problems.push(Problem::new(kind, &items[copy], format!("{relation}{rest}")))
             };
             let labels_agree = items[copy].labels == items[first].labels;
             if !labels_agree {

@@ -133,7 +133,7 @@ impl Columns {
     fn choose(table: &Table, rule: Option<&Label>) -> Result<Self, String> {
         let named = |names: &[&str]| names.iter().find_map(|name| table.column(name));
         let header = &table.header.cells;
-        let unclear = |what: &str| format!("no {what} column among {header:?}; name one so");
+        let unclear = |what: &str| format!("no {what} column among {header:?}; rename the right one");
         let is_valid = named(VALID_COLUMNS);
         let names_sets =
             |&column: &usize| table.rows.iter().any(|row| Set::from_name(row.cell(column)).is_some());

@@ -94,7 +94,13 @@ fn label_table_among<'a>(folder: &Path, files: &'a [PathBuf]) -> Result<Option<&
     match tables[..] {
         [] => Ok(None),
         [only] => Ok(Some(only)),
-        _ => Err(Error::data(folder, "holds several tables; give the one with the labels")),
+        _ => {
+            let names: Vec<_> = tables.iter().filter_map(|table| table.file_name()).take(5).collect();
+            Err(Error::data(
+                folder,
+                format!("holds several tables, among them {names:?}; give the one with the labels"),
+            ))
+        }
     }
 }
 

@@ -111,6 +111,11 @@ impl Tensor {
     /// range is an error when the result is computed.
     #[track_caller]
     pub fn one_hot(&self, classes: usize) -> Self {
+        assert!(
+            self.data_type() != crate::DataType::Float,
+            "one_hot of {:?}: it takes integer labels, and these are floats, as blended labels are",
+            self.shape()
+        );
         let all = Self::arange(classes);
         // Looking the labels up is what checks their range.
         let checked = all.index_select(0, &self.reshape(&[Self::INFER]));

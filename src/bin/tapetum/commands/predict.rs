@@ -88,7 +88,16 @@ impl Predict {
         if let Some(folder) = &self.heat_maps {
             fs::create_dir_all(folder).map_err(Error::io(folder))?;
         }
-        let (output, failed_write) = (output::open(self.out.as_deref())?, Error::io(self.destination()));
+        // Earlier predictions give way only to finished ones, so that a slip or a stop loses nothing.
+        let earlier =
+            self.out.as_ref().and_then(|path| path.canonicalize().ok()).filter(|path| path.is_file());
+        let draft = earlier.as_ref().map(|path| {
+            let mut name = path.clone().into_os_string();
+            name.push(format!(".{}.part", std::process::id()));
+            PathBuf::from(name)
+        });
+        let output = output::open(draft.as_deref().or(self.out.as_deref()))?;
+        let failed_write = Error::io(self.destination());
         let start = if self.format.json { PredictionWriter::json } else { PredictionWriter::csv };
         let mut writer = start(output, classifier).map_err(&failed_write)?;
         // Rows on the terminal are progress enough, and a bar would tear them.
@@ -108,7 +117,18 @@ impl Predict {
         }
         drop(bar);
         files.interruption.check()?;
-        writer.finish().map_err(failed_write)?;
+        writer.finish().map_err(&failed_write)?;
+        if let Some((draft, earlier)) = draft.zip(earlier) {
+            if rows > failures.count {
+                fs::rename(draft, earlier).map_err(failed_write)?;
+            } else {
+                fs::remove_file(draft).map_err(failed_write)?;
+                note(format_args!(
+                    "no image was predicted, so {} is as it was",
+                    self.destination().display()
+                ));
+            }
+        }
         failures.report(rows)
     }
 
