@@ -95,17 +95,20 @@ def write_digits(source: Path, folder: Path) -> None:
             Image.fromarray(pixels).save(folder / name / f"{labels[8 + number]}/{number}.png")
 
 
-def build(*target: str) -> str:
-    words = ["cargo", "build", "--release", "--message-format=json-render-diagnostics", *target]
+def build() -> dict[str, str]:
+    """The path of each program. One command builds them all, so that they share their libraries."""
+    targets = ["--bin=tapetum", "--bench=library", "--examples"]
+    words = ["cargo", "build", "--release", "--message-format=json-render-diagnostics", *targets]
     lines = subprocess.run(words, cwd=BENCHES.parent, stdout=subprocess.PIPE, check=True).stdout.splitlines()
     artifacts = (json.loads(line) for line in lines)
-    return next(a["executable"] for a in artifacts if a.get("executable") and a["target"]["name"] == target[-1])
+    return {a["target"]["name"]: a["executable"] for a in artifacts if a.get("executable")}
 
 
 class Suites:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options, self.scratch = options, scratch
-        self.tapetum, self.library = build("--bin", "tapetum"), build("--bench", "library")
+        self.programs = build()
+        self.tapetum, self.library = self.programs["tapetum"], self.programs["library"]
         has_bf16 = torch.ops.mkldnn._is_mkldnn_bf16_supported() and not options.avx2
         self.setups = options.setups if has_bf16 else ["f32"]
 
@@ -162,7 +165,7 @@ class Suites:
 
     def workflows(self) -> Iterator[Row]:
         def example(name: str, *words: object) -> Run:
-            return command(build("--example", name), *words, parse=example_figures, folder=self.scratch)
+            return command(self.programs[name], *words, parse=example_figures, folder=self.scratch)
 
         data, digits, keys = self.options.data.resolve(), self.scratch / "digits", ("seconds", "accuracy")
         peer, table = self.options.peers / "digits.py", data / "pets/labels.csv"
@@ -200,7 +203,8 @@ def compare(row: Row, rounds: int) -> None:
         ours, is_cost = medians.pop("ours"), key in ("seconds", "wall_seconds", "peak_mib")
         ratios = {name: peer / ours if is_cost else ours / peer for name, peer in medians.items()}
         name = row.name if len(row.keys) == 1 else f"{row.name}, {key.replace('_', ' ')}"
-        print(f"{name}: {medians}", file=sys.stderr)
+        if len(medians) > 1 and not row.each:
+            print(f"{name}: {medians}", file=sys.stderr)
         for peer in ratios if row.each else [min(ratios, key=ratios.__getitem__)]:
             print(f"| {name} | {ours:.4g} | {medians[peer]:.4g} ({peer}) | {ratios[peer]:.2f}× |", flush=True)
 
@@ -211,7 +215,7 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, default="../shared/peers", help="the folder of PyTorch's side")
     parser.add_argument("--data", type=Path, default="../shared/data", help="the folder of mnist/ and pets/")
     parser.add_argument("--setups", nargs="+", default=["tuned", "compiled"], help="the peers, given bf16 hardware")
-    parser.add_argument("--only", default="", help="run the rows whose name has this text")
+    parser.add_argument("--only", default="", help="run the rows whose name has this pattern")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each side takes")
     parser.add_argument("--steps", type=int, default=5, help="timed steps in a turn")
     parser.add_argument("--avx2", action="store_true", help="cap Tapetum and PyTorch at AVX2")
@@ -222,7 +226,7 @@ def main() -> None:
         print("| Work | Tapetum | Peer | Ratio |\n|---|---|---|---|")
         for suite in options.suites:
             for row in getattr(suites, suite)():
-                if options.only in row.name:
+                if re.search(options.only, row.name):
                     compare(row, options.rounds)
 
 

@@ -13,8 +13,14 @@ mkdir -p "$checkout/target"
 cp -a "$checkout/target" target
 rm -rf target/*/.fingerprint/tapetum*
 
+# Tapetum is built three times, so in debug builds only its kernels are optimised.
+quick=(--config profile.dev.opt-level=0)
+for crate in cuda data graph nn tensor; do
+    quick+=(--config "profile.dev.package.tapetum-$crate.opt-level=0")
+done
+
 install_and_run() {
-    cargo install --root "$scratch/root" --force --target-dir "$scratch/target" "$@"
+    cargo install "${quick[@]}" --root "$scratch/root" --force --target-dir "$scratch/target" "$@"
     root/bin/tapetum demo
 }
 
@@ -27,7 +33,7 @@ echo "tapetum = { git = 'file://$scratch/clone' }" >> program/Cargo.toml
 # The same versions and profiles, so that the dependencies are not built again.
 cp clone/Cargo.lock program
 sed -n '/^\[profile/,$p' clone/Cargo.toml >> program/Cargo.toml
-cargo run --manifest-path program/Cargo.toml --target-dir "$scratch/target" | grep -E '^accuracy (1|0\.9)'
+cargo run "${quick[@]}" --manifest-path program/Cargo.toml --target-dir "$scratch/target" | grep -E '^accuracy (1|0\.9)'
 
 # Installing is the check that the packages build.
 cargo package --manifest-path clone/Cargo.toml --workspace --no-verify --target-dir packed

@@ -15,7 +15,8 @@ fi
 # The header and every eighth photo are enough for a model that is sure of most answers.
 pets=$TAPETUM_TEST_DATA/pets
 awk 'NR % 8 == 1' "$pets/labels.csv" > "$scratch/labels.csv"
-cargo build --workspace --bin tapetum
+# The binary of the tests, which another set of features would build again.
+cargo test --workspace --no-run
 target/debug/tapetum \
     train "$scratch/labels.csv" --images "$pets" --arch resnet18 --epochs 1 --out "$scratch/run"
 for runtime in onnx torch; do
