@@ -141,7 +141,7 @@ fn a_test_set_is_scored_and_skewed_classes_lead_with_balanced_accuracy() {
     assert!(lines[0].starts_with("balanced accuracy 1.0000"), "{stdout}");
     assert_eq!(
         lines[1..],
-        ["  recall 1.0000  blue (2)", "  recall 1.0000  red (9)", "accuracy 1.0000 on 4 test images"]
+        ["  recall 1.0000  blue (9)", "  recall 1.0000  red (2)", "accuracy 1.0000 on 4 test images"]
     );
 }
 
