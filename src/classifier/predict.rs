@@ -115,6 +115,8 @@ impl Classifier {
         } else {
             (no_grad(|| self.model.run(&batch))?, None)
         };
+        // Whatever is still alive would be kept, and so copied.
+        drop(batch);
         let probabilities = self.description.probabilities(&logits);
         Tensor::evaluate([&probabilities].into_iter().chain(&embeddings))?;
         let probabilities = probabilities.to_vec()?;

@@ -11,7 +11,7 @@ use tapetum_graph::{Error, Storage};
 use crate::ahead::Ahead;
 use crate::context::{Context, Frame, Operand, Worker, runs};
 use crate::executable::{Kernel, Target};
-use crate::product::{Format, Left, Product, RowBlock, encode_panels, transpose_words};
+use crate::product::{Format, HEAD, Left, Product, RowBlock, encode_panels, transpose_words};
 use crate::simd::*;
 
 /// The queries of a strip. The gradients of keys and values are summed over it, and so want a longer one.
@@ -59,7 +59,6 @@ impl Kernel for Attention {
             let largest =
                 (self.keys.max(GRADIENT_STRIP) + 2 * LANES) * (self.depth.max(GRADIENT_STRIP) + 3 * LANES);
             let (item, channel) = (task / self.heads, task % self.heads * self.depth);
-            ahead.clear();
             let mut head = Head {
                 kernel: self,
                 frame,
@@ -68,6 +67,7 @@ impl Kernel for Attention {
                 free: encoded.floats(BUFFERS * largest.next_multiple_of(LANES)),
                 ahead,
             };
+            head.look_ahead();
             if self.inputs.len() == 3 { head.attend() } else { head.differentiate() }
         });
         Ok(())
@@ -168,6 +168,21 @@ impl Head<'_> {
         self.write(of_values, batch * (queries + keys) + self.item * keys, keys, None);
     }
 
+    /// Has the products fetch the next head's inputs, whose short rows the processor does not foresee.
+    fn look_ahead(&mut self) {
+        let Attention { ref inputs, heads, queries, keys, depth, .. } = *self.kernel;
+        self.ahead.clear();
+        for number in 0..inputs.len() {
+            let tokens = if number.is_multiple_of(3) { queries } else { keys };
+            let Matrix { start, storage, stride, .. } = self.input(number, 0..tokens);
+            let step =
+                if self.channel + depth < heads * depth { depth } else { (tokens - 1) * stride + depth };
+            let (next, size) = (start.addr() + step * storage.bytes(), storage.bytes());
+            self.ahead.push_rows(next..next + depth * size, stride * size, tokens);
+        }
+        self.ahead.spread(queries, keys.div_ceil(LANES));
+    }
+
     /// This head's part of some tokens of an input.
     fn input(&self, number: usize, tokens: Range<usize>) -> Matrix {
         let Attention { ref inputs, heads, queries, keys, depth, .. } = *self.kernel;
@@ -223,7 +238,7 @@ impl Head<'_> {
     unsafe fn columns(&mut self, matrix: Matrix) -> Panels {
         let (rows, panels) = (self.rows(matrix), self.empty_panels([matrix.shape[1], matrix.shape[0]]));
         for panel in 0..panels.count {
-            let (source, target) = (rows.row(panel * LANES), panels.start.add(panel * panels.size + LANES));
+            let (source, target) = (rows.row(panel * LANES), panels.start.add(panel * panels.size + HEAD));
             transpose_words(
                 self.frame.level,
                 source,
@@ -243,13 +258,7 @@ impl Head<'_> {
     /// Writes or adds the product of `left`'s transpose and `right`.
     unsafe fn turned_times(&mut self, left: Matrix, right: Matrix, sums: Floats, accumulate: bool) {
         let ([depth, rows], left, right) = (left.shape, self.panels(left), self.panels(right));
-        for (panel, rows) in runs(0..rows, LANES).enumerate() {
-            let (left, sums) = (
-                Left::panel(left.start.add(panel * left.size), rows.len()),
-                Floats { start: sums.row(rows.start), ..sums },
-            );
-            self.multiply(left, depth, right, sums, accumulate);
-        }
+        self.multiply(Left::panels(left.start, left.size, rows), depth, right, sums, accumulate);
     }
 
     unsafe fn multiply(&mut self, left: Left, depth: usize, right: Panels, sums: Floats, accumulate: bool) {
@@ -295,7 +304,7 @@ unsafe fn exponentiate<S: Simd>(simd: S, row: *mut f32, count: usize) -> f32 {
     // The maximum may drop a NaN, but the sum cannot.
     let (largest, mut sum) = (largest.reduce_max(), splat(simd, 0.0));
     for index in starts(count) {
-        let powers = maths::exp(load(simd, row.add(index)) - largest);
+        let powers = maths::exp_of_negative(load(simd, row.add(index)) - largest);
         store(powers, row.add(index));
         sum += powers;
     }

@@ -106,6 +106,8 @@ impl Operand {
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
     pub level: Level,
+    /// Whether the processor can round to `bf16`.
+    pub has_bf16: bool,
     pub addresses: &'a [Shared<u8>],
     /// The buffer behind each slot that is an input.
     pub inputs: &'a [Option<&'a Arc<CpuBuffer>>],

@@ -63,7 +63,7 @@ pub struct Executable {
     slots: Vec<Slot>,
     outputs: Vec<usize>,
     arena_bytes: usize,
-    level: Level,
+    target: Target,
     steps: Vec<(Box<dyn Kernel>, ProfileRow)>,
 }
 
@@ -76,7 +76,7 @@ impl Executable {
             (kernel, description)
         };
         let steps = steps.iter().map(compile).collect();
-        Ok(Self { slots, outputs, arena_bytes, level: target.level, steps })
+        Ok(Self { slots, outputs, arena_bytes, target, steps })
     }
 
     /// # Safety
@@ -101,7 +101,9 @@ impl Executable {
                     .start(),
             });
         }
-        let frame = Frame { level: self.level, addresses: &addresses, inputs: &slot_inputs, scalars };
+        let (level, has_bf16) =
+            (self.target.level, self.target.instruction_set >= InstructionSet::Avx512Bf16);
+        let frame = Frame { level, has_bf16, addresses: &addresses, inputs: &slot_inputs, scalars };
         let mut context = Context { frame, team: &mut machine.team, common: &mut machine.common };
         for (kernel, description) in &self.steps {
             let timer = machine.recorder.as_mut().map(|recorder| (recorder, Instant::now()));

@@ -20,10 +20,13 @@ pub enum InstructionSet {
     Avx512,
     /// The same with `bf16` dot products.
     Avx512Bf16,
+    /// The same on AMD's processors, which can add two vectors while they multiply two others.
+    Avx512Amd,
 }
 
 impl InstructionSet {
-    const ALL: [Self; 4] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Avx512Bf16];
+    /// Every set, the best last.
+    pub const ALL: [Self; 5] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Avx512Bf16, Self::Avx512Amd];
 
     /// Every set that this processor can run, the best last.
     pub fn available() -> Vec<Self> {
@@ -50,6 +53,9 @@ impl InstructionSet {
             Self::Avx512 => Level::new().as_avx512().map(Level::Avx512),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512Bf16 => Self::Avx512.level().filter(|_| is_x86_feature_detected!("avx512bf16")),
+            // No other maker has this extension.
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512Amd => Self::Avx512Bf16.level().filter(|_| is_x86_feature_detected!("sse4a")),
             #[cfg(not(target_arch = "x86_64"))]
             _ => None,
         }
@@ -63,6 +69,7 @@ impl fmt::Display for InstructionSet {
             Self::Avx2 => "avx2",
             Self::Avx512 => "avx512",
             Self::Avx512Bf16 => "avx512-bf16",
+            Self::Avx512Amd => "avx512-amd",
         })
     }
 }

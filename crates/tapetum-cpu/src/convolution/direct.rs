@@ -14,7 +14,7 @@ use crate::fused::{Program, Running};
 use crate::product::{
     self, Blocked, CHUNK_PANELS, Encoded, Format, MOST_ROWS, Matrix, Product, RowBlock, Weights,
 };
-use crate::simd::{Bf16, Gathered, LANES, vectorized, with_float};
+use crate::simd::{Bf16, Element, Gathered, LANES, vectorized, with_float};
 
 /// The rows that go to the program together, if they have a chunk of columns.
 const STRIP: usize = 48;
@@ -42,7 +42,8 @@ pub struct Direct {
 fn block_rows(format: Format, depth: usize, columns: usize, rows: usize) -> usize {
     let fitting = (80 << 10) / format.row_size(depth.max(1));
     let worthwhile = (1 << 18) / (depth.max(LANES) * columns.next_multiple_of(LANES));
-    fitting.min((rows / 64).max(worthwhile).max(STRIP)).clamp(24, 768) / 6 * 6
+    let most = fitting.min((rows / 64).max(worthwhile).max(STRIP)).clamp(24, 768);
+    rows.div_ceil(rows.div_ceil(most)).next_multiple_of(format.tile_rows())
 }
 
 /// The words of a gathered row, with room for the cache line that may be written after it.
@@ -64,7 +65,7 @@ impl Direct {
     /// Only integers need encoding, so the others are multiplied as they were gathered.
     fn row_size(&self, depth: usize) -> usize {
         match self.weights.format {
-            Format::I16 => Format::I16.row_size(depth),
+            format if format.is_integer() => format.row_size(depth),
             format => gathered_size(format, depth),
         }
     }
@@ -215,6 +216,23 @@ impl Work<'_> {
         RowBlock::new(start, 0, self.kernel.weights.format.words(grid.input.channels))
     }
 
+    /// Encodes a few of a block's rows, which lie `stride` elements apart.
+    unsafe fn encode_integers<E: Element>(
+        &self,
+        index: usize,
+        rows: Range<usize>,
+        first: *const E,
+        stride: usize,
+        left: RowBlock,
+    ) {
+        let ((block, group), format) = (self.locate(index), self.kernel.weights.format);
+        let (depth, balance) =
+            (self.kernel.grids[block.grid].0.depth(), self.weights[block.first_matrix + group].balance);
+        let sources: [_; MOST_ROWS] =
+            std::array::from_fn(|row| (first.wrapping_add(row * stride), rows.start + row));
+        product::encode_rows(self.frame.level, format, &sources[..rows.len()], depth, balance.at(0), left);
+    }
+
     /// Gathers some of a block's rows, `stride` words apart.
     unsafe fn gather<G: Gathered>(&self, index: usize, rows: Range<usize>, target: *mut f32, stride: usize) {
         let (Direct { input, groups, .. }, (block, group)) = (self.kernel, self.locate(index));
@@ -258,23 +276,20 @@ impl Blocked for Work<'_> {
                 // The other half of an odd row's last word could be NaN.
                 rows.filter(|_| depth % 2 == 1).for_each(|row| *left.row(row).cast::<u16>().add(depth) = 0);
             }
-            Format::I16 => {
-                let (stride, balance) =
-                    (gathered_size(Format::F32, depth), self.weights[block.first_matrix + group].balance);
+            Format::I16 | Format::Paired if grid.is_plain() => with_float!(self.kernel.input.storage, E => {
+                let (input, stride) = (self.frame.address::<E>(self.kernel.input), grid.input.channels);
+                for rows in runs(rows, (12288 / depth).clamp(4, MOST_ROWS) / 4 * 4) {
+                    let first = input.at((block.rows.start + rows.start) * stride + group * depth);
+                    self.encode_integers(index, rows, first, stride, left);
+                }
+            }),
+            Format::I16 | Format::Paired => {
+                let stride = gathered_size(Format::F32, depth);
                 let at_once = (6144 / stride).clamp(4, MOST_ROWS) / 4 * 4;
                 let staging = worker.staging.floats(at_once * stride);
                 for rows in runs(rows, at_once) {
                     self.gather::<f32>(index, rows.clone(), staging, stride);
-                    let sources: [_; MOST_ROWS] = std::array::from_fn(|row| {
-                        (staging.wrapping_add(row * stride).cast_const(), rows.start + row)
-                    });
-                    product::encode_rows(
-                        self.frame.level,
-                        &sources[..rows.len()],
-                        depth,
-                        balance.at(0),
-                        left,
-                    );
+                    self.encode_integers(index, rows, staging, stride, left);
                 }
             }
         }
@@ -287,7 +302,8 @@ impl Blocked for Work<'_> {
         let (columns, left) = (run_at(self.columns(), self.kernel.chunk, chunk), self.left(index, encoded));
         let panels = (grid.pack * columns.len()).div_ceil(LANES);
         // The results of a strip stay in the first-level cache, unless too few rows would share the weights.
-        let strip_rows = ((STRIP * CHUNK_PANELS / panels).max(24) / 12 * 12).next_multiple_of(grid.unit());
+        let strip_rows = ((STRIP * CHUNK_PANELS / panels).max(24).next_multiple_of(format.tile_rows()))
+            .next_multiple_of(grid.unit());
         let (sums, strips) =
             (worker.sums.floats((strip_rows + 2) * panels * LANES), block.rows.len().div_ceil(strip_rows));
         let next_input = self

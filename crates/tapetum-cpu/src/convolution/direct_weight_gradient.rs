@@ -2,22 +2,27 @@
 
 use std::ops::Range;
 
-use tapetum_graph::Error;
+use tapetum_graph::{Error, Storage};
 
 use super::WeightGradient;
 use super::patches::{Gather, Grid};
 use super::rounds::{Panels, Sizes, Summed, Sums};
 use crate::context::{Context, Frame, Operand, Worker, run_at, runs};
 use crate::executable::{Kernel, Target};
-use crate::product::{Format, encode_panels, interleave_rows};
+use crate::product::{Format, HEAD, encode_panels, halves_to_integers, interleave_rows};
 use crate::simd::*;
 
 /// The pixels of a block.
 const BLOCK: usize = 128;
 
-/// The columns that are encoded together. Scales need all rows at once, which must stay in the cache.
-fn piece_size(format: Format) -> usize {
-    if format == Format::Bf16 { 512 } else { 160 }
+/// Whether an operand is laid out as `bf16` first, whatever it becomes then.
+fn goes_by_halves(format: Format, operand: Operand) -> bool {
+    format == Format::Bf16 || format.is_integer() && operand.storage == Storage::Bf16
+}
+
+/// The columns that are encoded together. Floats are measured all rows at once, which must stay in the cache.
+fn piece_size(format: Format, operand: Operand) -> usize {
+    if goes_by_halves(format, operand) { 512 } else { 160 }
 }
 
 pub struct DirectGradient {
@@ -43,7 +48,9 @@ impl DirectGradient {
             filters,
             columns,
         };
-        let gathers = runs(0..columns, piece_size(format)).map(|columns| grid.plan_gather(columns)).collect();
+        let gathers = runs(0..columns, piece_size(format, operands.image))
+            .map(|columns| grid.plan_gather(columns))
+            .collect();
         Self { operands, grid, gathers, sizes }
     }
 }
@@ -109,16 +116,19 @@ impl Work<'_> {
     /// Encodes rows that lie `pitch` apart, as the panels from `panel` on.
     unsafe fn encode_matrix(
         &self,
-        source: Operand,
+        operand: Operand,
         pitch: usize,
         shape @ [rows, columns]: [usize; 2],
         panel: *mut f32,
         worker: &mut Worker,
     ) {
         let (level, sizes) = (self.frame.level, &self.kernel.sizes);
-        with_float!(source.storage, E => {
-            let source = self.frame.address::<E>(source).at(0);
-            if sizes.format == Format::Bf16 || pitch <= piece_size(sizes.format) {
+        with_float!(operand.storage, E => {
+            let source = self.frame.address::<E>(operand).at(0);
+            if goes_by_halves(sizes.format, operand) {
+                interleave_rows(level, source, pitch, shape, panel.add(HEAD), sizes.panel_size());
+                self.finish_halves(shape, panel);
+            } else if pitch <= piece_size(sizes.format, operand) {
                 self.encode_panels(source, pitch, shape, panel);
             } else {
                 // Going down the columns of long rows would keep hitting the same few cache sets.
@@ -129,6 +139,13 @@ impl Work<'_> {
                 self.encode_panels(staging, stride, shape, panel);
             }
         });
+    }
+
+    unsafe fn finish_halves(&self, shape: [usize; 2], panel: *mut f32) {
+        let sizes = &self.kernel.sizes;
+        if sizes.format.is_integer() {
+            halves_to_integers(self.frame.level, sizes.format, shape, panel, sizes.panel_size());
+        }
     }
 
     unsafe fn encode_panels<E: Element>(
@@ -145,7 +162,8 @@ impl Work<'_> {
 
 impl Summed for Work<'_> {
     fn pieces(&self) -> usize {
-        self.kernel.gathers.len() + self.kernel.sizes.filters.div_ceil(piece_size(self.kernel.sizes.format))
+        let DirectGradient { operands, gathers, sizes, .. } = self.kernel;
+        gathers.len() + sizes.filters.div_ceil(piece_size(sizes.format, operands.gradient))
     }
 
     fn depth(&self, block: usize, _: usize) -> usize {
@@ -159,33 +177,35 @@ impl Summed for Work<'_> {
             gathers,
             sizes,
         } = self.kernel;
-        let (level, rows, size) =
-            (self.frame.level, run_at(grid.rows(), BLOCK, block), piece_size(sizes.format));
+        let (level, rows) = (self.frame.level, run_at(grid.rows(), BLOCK, block));
         let Some(gather) = gathers.get(piece) else {
-            let filters = run_at(sizes.filters, size, piece - gathers.len());
+            let filters = run_at(sizes.filters, piece_size(sizes.format, *gradient), piece - gathers.len());
             let pitch = grid.pack * geometry.output.channels;
             let offset = gradient.offset + rows.start * pitch + self.group * sizes.filters + filters.start;
             let (source, panel) = (Operand { offset, ..*gradient }, panels.at(0, filters.start / LANES));
             return self.encode_matrix(source, pitch, [rows.len(), filters.len()], panel, worker);
         };
-        let (columns, pitch) = (run_at(sizes.columns, size, piece), geometry.image.channels);
+        let (columns, pitch) =
+            (run_at(sizes.columns, piece_size(sizes.format, *image), piece), geometry.image.channels);
         let offset = image.offset + self.group * pitch / geometry.groups;
         let panel = panels.at(0, sizes.filter_panels() + columns.start / LANES);
         if grid.is_plain() {
             let source = Operand { offset: offset + rows.start * pitch + columns.start, ..*image };
             return self.encode_matrix(source, pitch, [rows.len(), columns.len()], panel, worker);
         }
+        let by_halves = goes_by_halves(sizes.format, *image);
         with_float!(image.storage, E => {
             let image = self.frame.address::<E>(Operand { offset, ..*image }).at(0);
-            if sizes.format == Format::Bf16 {
+            if by_halves {
                 const AT_ONCE: usize = 16;
                 let stride = columns.len().next_multiple_of(PAIR) + PAIR;
                 let staging = worker.staging.floats(AT_ONCE * stride / 2).cast::<Bf16>();
                 for some in runs(rows.clone(), AT_ONCE) {
-                    let (words, shape) = (panel.add((1 + (some.start - rows.start) / 2) * LANES), [some.len(), columns.len()]);
+                    let (words, shape) = (panel.add(HEAD + (some.start - rows.start) / 2 * LANES), [some.len(), columns.len()]);
                     vectorized!(level, simd => grid.gather(simd, gather, image, some, staging, stride));
                     interleave_rows(level, staging, stride, shape, words, sizes.panel_size());
                 }
+                self.finish_halves([rows.len(), columns.len()], panel);
             } else {
                 let (staging, stride) = staging(columns.len(), worker);
                 vectorized!(level, simd => grid.gather(simd, gather, image, rows.clone(), staging, stride));

@@ -22,6 +22,9 @@ const LARGEST_ROUND: usize = 12 << 20;
 /// The most sums that a thread can run through for every block.
 const SMALL_SUMS: usize = 600 << 10;
 
+/// The filters of a product. They stay in the first-level cache, beside four panels of columns.
+const FILTERS_AT_ONCE: usize = 4 * LANES;
+
 /// The sizes of a sum. Filters come from the output's gradient, and columns from the image.
 #[derive(Clone, Copy)]
 pub struct Sizes {
@@ -270,16 +273,19 @@ impl Sizes {
     unsafe fn multiply(&self, level: Level, terms: Terms, sums: &Sums, accumulate: bool, ahead: &mut Ahead) {
         let Terms { panels, position, depth, next } = terms;
         let right = self.filter_panels() + sums.columns.start / LANES;
-        for rows in runs(sums.filters.clone(), LANES) {
+        for rows in runs(sums.filters.clone(), FILTERS_AT_ONCE) {
             let product = Product {
                 format: self.format,
                 depth,
-                left: Left::panel(panels.at(position, rows.start / LANES), rows.len()),
+                left: Left::panels(panels.at(position, rows.start / LANES), panels.size, rows.len()),
                 right: panels.at(position, right),
                 panel_size: panels.size,
                 panels: sums.columns.len().div_ceil(LANES),
-                // Each pass over the right side fetches another of the panels that come next.
-                next_right: next.0.at(next.1, right + (rows.start - sums.filters.start) / LANES),
+                next_right: if rows.end == sums.filters.end {
+                    next.0.at(next.1, right)
+                } else {
+                    panels.at(position, right)
+                },
                 sums: sums.start.add(
                     position * sums.position_stride + (rows.start - sums.filters.start) * sums.filter_stride,
                 ),

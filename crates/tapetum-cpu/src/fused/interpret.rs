@@ -83,6 +83,7 @@ pub enum Code {
 /// Where one block is.
 pub struct Block<'a> {
     pub level: Level,
+    pub has_bf16: bool,
     /// Starts with a turn that any code may overwrite.
     pub registers: *mut f32,
     pub source: *const f32,
@@ -205,7 +206,11 @@ impl Block<'_> {
                     Code::LoadBf16(port) => load_port!(port, Bf16),
                     Code::StoreF32(port) => store_port!(port, f32, |index| [held[index], held[index + 1]]),
                     Code::StoreBf16(port) => {
-                        each!(|x| Vector::from_bits(Bf16::round(x) << 16));
+                        if is_avx512(simd) && self.has_bf16 {
+                            over!(pair index => [held[index], held[index + 1]] = Bf16::round_pair(held[index], held[index + 1]));
+                        } else {
+                            each!(|x| Vector::from_bits(Bf16::round(x) << 16));
+                        }
                         store_port!(port, Bf16, |index| [Bf16::join(held[index], held[index + 1])])
                     }
                     Code::Negate => each!(|x| -x),

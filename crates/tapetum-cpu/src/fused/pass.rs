@@ -209,6 +209,7 @@ impl Pass<'_> {
         }
         let block = Block {
             level,
+            has_bf16: self.running.frame.has_bf16,
             registers: self.registers,
             source,
             count: rows.count() * width,

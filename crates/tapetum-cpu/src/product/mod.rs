@@ -5,7 +5,9 @@
 //! side in rows or in a panel too.
 
 mod blocks;
+mod dot;
 mod encode;
+mod layout;
 mod multiply;
 #[cfg(test)]
 mod tests;
@@ -13,9 +15,11 @@ mod weights;
 
 pub use blocks::{Blocked, CHUNK_PANELS, run_blocks};
 pub use encode::{
-    MOST_ROWS, encode_columns, encode_panels, encode_rows, interleave_rows, rescue, round_to_steps, steps,
+    MOST_ROWS, encode_columns, encode_panels, encode_rows, halves_to_integers, interleave_rows,
+    offset_columns, rescue, round_to_steps, steps,
 };
-pub use multiply::{Left, Product, RowBlock, TILE_ROWS};
+pub use layout::{HEAD, Left, RowBlock};
+pub use multiply::{Product, TILE_ROWS};
 use tapetum_graph::Precision;
 pub use weights::{Encoded, KeptWeights, Matrix, Weights, transpose_words};
 
@@ -27,28 +31,40 @@ use crate::simd::LANES;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     F32,
-    /// Integers, with one scale for each row or column that brings its Euclidean norm just under
-    /// 32,767. By Cauchy–Schwarz no 32-bit sum can then overflow.
+    /// Integers, with one scale for each row or column.
     I16,
+    /// The same integers, with an offset for each row or column, for [`Paired`](dot::Paired) sums.
+    Paired,
     Bf16,
 }
 
 impl Format {
     /// For a product in the Winograd domain, where the rounding of `bf16` would be amplified.
     pub fn for_transformed(target: Target) -> Self {
-        // Without `vpmaddwd` or its like, integers are no faster than floats.
-        let fast = target.precision == Precision::Mixed && target.instruction_set > InstructionSet::Portable;
-        if fast { Self::I16 } else { Self::F32 }
+        match (target.precision, target.instruction_set) {
+            // Without `vpmaddwd` or its like, integers are no faster than floats.
+            (Precision::F32, _) | (_, InstructionSet::Portable) => Self::F32,
+            (_, InstructionSet::Avx512Amd) => Self::Paired,
+            _ => Self::I16,
+        }
     }
 
     /// For a plain product, in which each encoded number is used `uses` times.
     pub fn for_plain(target: Target, depth: usize, uses: usize) -> Self {
+        // A short sum does not repay its scales, and a very long one leaves each term few bits.
+        let repays = |least_depth, least_uses| (least_depth..=8192).contains(&depth) && uses >= least_uses;
         match Self::for_transformed(target) {
-            Self::I16 if target.instruction_set == InstructionSet::Avx512Bf16 => Self::Bf16,
-            // A short sum does not repay its scales, and a very long one leaves each term few bits.
-            Self::I16 if (24..=8192).contains(&depth) && uses >= 32 => Self::I16,
+            Self::F32 => Self::F32,
+            Self::Paired if repays(96, 128) => Self::Paired,
+            _ if target.instruction_set >= InstructionSet::Avx512Bf16 => Self::Bf16,
+            _ if repays(24, 32) => Self::I16,
             _ => Self::F32,
         }
+    }
+
+    #[inline(always)]
+    pub fn is_integer(self) -> bool {
+        matches!(self, Self::I16 | Self::Paired)
     }
 
     /// The words that hold `depth` numbers.
@@ -57,9 +73,9 @@ impl Format {
         if self == Self::F32 { depth } else { depth.div_ceil(2) }
     }
 
-    /// The words of a panel: its columns' scales, then a vector for each word of depth.
+    /// The words of a panel: its columns' scales and offsets, then a vector for each word of depth.
     pub fn panel_size(self, depth: usize) -> usize {
-        (1 + self.words(depth)) * LANES
+        HEAD + self.words(depth) * LANES
     }
 
     /// The words of a row: whole cache lines, and in a long row an odd number, so that rows fall into
@@ -71,6 +87,8 @@ impl Format {
 
     /// For profiles.
     pub fn describe(self, algorithm: &str) -> String {
-        format!(", {algorithm} {}", format!("{self:?}").to_lowercase())
+        let name =
+            if self == Self::Paired { "paired i16".into() } else { format!("{self:?}").to_lowercase() };
+        format!(", {algorithm} {name}")
     }
 }

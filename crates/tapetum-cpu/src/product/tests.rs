@@ -28,12 +28,12 @@ fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]:
             match format {
                 Format::F32 => target.copy_from(source, depth),
                 Format::Bf16 => vectorized!(level, simd => Bf16::copy(simd, source, target.cast(), depth)),
-                Format::I16 => {}
+                Format::I16 | Format::Paired => {}
             }
         }
-        if format == Format::I16 {
+        if format.is_integer() {
             let sources: Vec<_> = (0..rows).map(|row| (left.as_ptr().add(row * stride), row)).collect();
-            encode_rows(level, &sources, depth, balance.as_ptr(), block);
+            encode_rows(level, format, &sources, depth, balance.as_ptr(), block);
         }
         for index in 0..panels {
             encode_columns(
@@ -74,7 +74,9 @@ fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]:
 #[test]
 fn every_format_and_tile_multiplies() {
     for set in InstructionSet::available() {
-        for (format, tolerance) in [(Format::F32, 1e-6), (Format::I16, 1e-4), (Format::Bf16, 2e-3)] {
+        for (format, tolerance) in
+            [(Format::F32, 1e-6), (Format::I16, 1e-4), (Format::Paired, 1e-4), (Format::Bf16, 2e-3)]
+        {
             if (set, format) == (InstructionSet::Avx512, Format::Bf16) {
                 continue;
             }

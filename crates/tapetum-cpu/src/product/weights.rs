@@ -221,7 +221,7 @@ impl Weights {
         for (matrix, encoded) in self.matrices.iter().zip(encoded).filter(|(matrix, _)| matrix.depth() > 0) {
             let (panels, size, channels) = (matrix.panels(), matrix.depth() * LANES, matrix.channels);
             let grain = (1 << 13) / size;
-            if self.format != Format::I16 {
+            if !self.format.is_integer() {
                 context.team.run_items(panels, grain, |panel, worker| {
                     let gathered = worker.sums.floats(size);
                     vectorized!(level, simd => matrix.gather(simd, weights.at(0), panel, gathered));

@@ -7,6 +7,9 @@ use fearless_simd::i32x16;
 use super::{Vector, splat};
 use fearless_simd::prelude::*;
 
+/// Adding 1.5 × 2²³ leaves a small float, rounded to an integer, in the low bits.
+pub const ROUNDING: f32 = 12_582_912.0;
+
 /// Evaluates a polynomial whose coefficients start with the constant.
 #[inline(always)]
 fn polynomial<S: Simd, const N: usize>(x: Vector<S>, coefficients: [f32; N]) -> Vector<S> {
@@ -32,14 +35,28 @@ pub fn exp<S: Simd>(x: Vector<S>) -> Vector<S> {
     // Past these the result is zero or infinite anyway.
     let x = x.simd_lt(-104.0).select(splat(x.token(), -104.0), x);
     let x = x.simd_gt(89.0).select(splat(x.token(), 89.0), x);
-    let twos = (x * LOG2_E).round_ties_even();
+    let (factor, whole) = split_power(x);
+    // Two factors, since one would leave the range of an exponent at either end.
+    let half = whole >> 1;
+    factor * power_of_two(half) * power_of_two(whole - half)
+}
+
+/// A quicker [`exp`] for a softmax, whose arguments are at most 0. What would be under 2⁻¹²⁶ is 0.
+#[inline(always)]
+pub fn exp_of_negative<S: Simd>(x: Vector<S>) -> Vector<S> {
+    let (factor, whole) = split_power(x);
+    x.simd_lt(-87.0).select(splat(x.token(), 0.0), factor * power_of_two(whole))
+}
+
+/// `exp(x)` as a factor near 1 and a power of two.
+#[inline(always)]
+fn split_power<S: Simd>(x: Vector<S>) -> (Vector<S>, i32x16<S>) {
+    let shifted = x.mul_add(LOG2_E, ROUNDING);
+    let twos = shifted - ROUNDING;
     // ln 2 in two parts, the first so short that its product is exact.
     let rest = twos.mul_add(2.121_944_4e-4, twos.mul_add(-355.0 / 512.0, x));
     let taylor = [1.0, 1.0, 0.5, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0];
-    // Two factors, since one would leave the range of an exponent at either end.
-    let whole = twos.to_int::<i32x16<S>>();
-    let half = whole >> 1;
-    polynomial(rest, taylor) * power_of_two(half) * power_of_two(whole - half)
+    (polynomial(rest, taylor), (shifted.to_bits() - ROUNDING.to_bits()).cast_signed())
 }
 
 #[inline(always)]

@@ -257,9 +257,7 @@ pub trait Element: Copy + Default {
     /// A pair of vectors as `bf16`, in the bits of one. Under AVX-512 the processor must have `bf16`.
     #[inline(always)]
     unsafe fn load_halves<S: Simd>(simd: S, source: *const Self) -> Vector<S> {
-        let (first, second) = (load(simd, source), load(simd, source.add(LANES)));
-        on_avx512!("vcvtne2ps2bf16", first, second, first);
-        Bf16::round(first).narrow(Bf16::round(second)).bitcast()
+        Bf16::pack(load(simd, source), load(simd, source.add(LANES)))
     }
 }
 
@@ -292,6 +290,21 @@ impl Bf16 {
         let rounded = bits + 0x7fff + ((bits >> 16) & 1);
         // The carry out of a NaN's payload could otherwise turn it into a number.
         values.is_nan().select(u32x16::splat(values.token(), u32::MAX), rounded) >> 16
+    }
+
+    /// Two vectors as the bits of one. Under AVX-512 the processor must have `bf16`.
+    #[inline(always)]
+    unsafe fn pack<S: Simd>(first: Vector<S>, second: Vector<S>) -> Vector<S> {
+        on_avx512!("vcvtne2ps2bf16", first, second, first);
+        Self::round(first).narrow(Self::round(second)).bitcast()
+    }
+
+    /// Two vectors as they are after [`pack`](Self::pack).
+    #[inline(always)]
+    pub unsafe fn round_pair<S: Simd>(first: Vector<S>, second: Vector<S>) -> [Vector<S>; 2] {
+        let halves = Self::pack(first, second).bitcast::<u16x32<S>>();
+        let (first, second) = u16x32::splat(first.token(), 0).interleave(halves);
+        [first.bitcast(), second.bitcast()]
     }
 
     /// Two vectors that are rounded already, as the bits of one.

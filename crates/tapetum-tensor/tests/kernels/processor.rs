@@ -13,7 +13,7 @@ fn cpu(set: InstructionSet, precision: Precision, threads: usize) -> Device {
 /// Both precisions on each instruction set that the processor has.
 static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
     let available = InstructionSet::available();
-    for set in [InstructionSet::Avx2, InstructionSet::Avx512, InstructionSet::Avx512Bf16] {
+    for set in InstructionSet::ALL {
         if !available.contains(&set) {
             // Not `eprintln!`, whose output the test runner hides.
             std::io::stderr().write_all(format!("skipped: this processor lacks {set}\n").as_bytes()).unwrap();

@@ -44,12 +44,15 @@ impl Forward {
         let format = Format::for_transformed(target);
         // Large weights come from far away, so more tiles should share each trip.
         let most = if images.channels * result.channels > 64 * 64 { 48 } else { 24 };
+        // With few pixels that trip is all that counts, and tiles of three leave 11 positions of 36 unread.
+        let side =
+            if images.channels * result.channels > 128 * 128 && result.pixels() <= 256 { 3 } else { 4 };
         Self {
             input,
             images,
             result,
             padding: geometry.window.padding.map(|padding| if transposed { 2 - padding } else { padding }),
-            blocks: tiles::blocks(&result, most),
+            blocks: tiles::blocks(&result, side, most),
             zeros: vec![0.0; images.channels.next_multiple_of(LANES)],
             weights: Arc::new(Weights {
                 operand: weights,
@@ -138,9 +141,10 @@ impl Blocked for Work<'_> {
                     }
                 }
             }
-            if weights.format == Format::I16 {
+            if weights.format.is_integer() {
                 product::encode_rows(
                     level,
+                    weights.format,
                     &rows[..count],
                     images.channels,
                     self.weights.balance.at(0),
@@ -175,12 +179,9 @@ impl Blocked for Work<'_> {
             );
         }
         worker.ahead.spread(block.starts[POSITIONS], width / LANES);
-        for position in 0..POSITIONS {
-            let next = if position + 1 < POSITIONS {
-                (position + 1, chunk)
-            } else {
-                (0, (chunk + 1) % self.chunks())
-            };
+        let mut used = (0..POSITIONS).filter(|&position| block.count(position) > 0).peekable();
+        while let Some(position) = used.next() {
+            let next = used.peek().map_or((0, (chunk + 1) % self.chunks()), |&next| (next, chunk));
             let product = Product {
                 format: weights.format,
                 depth: images.channels,

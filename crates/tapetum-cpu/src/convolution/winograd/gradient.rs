@@ -25,7 +25,7 @@ pub struct Gradient {
 impl Gradient {
     pub fn new(operands: WeightGradient, target: Target) -> Self {
         let geometry = operands.geometry;
-        let blocks = tiles::blocks(&geometry.output, 96);
+        let blocks = tiles::blocks(&geometry.output, 4, 96);
         let sizes = Sizes {
             format: Format::for_transformed(target),
             blocks: blocks.len(),
@@ -90,7 +90,7 @@ impl Summed for Work<'_> {
                 vectors: channels.len().div_ceil(LANES),
                 panels,
                 first_panel: first_panel + channels.start / LANES,
-                spare: sizes.format.words(sizes.depth),
+                spare: sizes.format.words(sizes.depth) - 1,
                 scales,
             }
         };

@@ -12,7 +12,7 @@ use super::tiles::{Block, Tile};
 use super::transforms::Transform;
 use crate::bands::Images;
 use crate::convolution::rounds::Panels;
-use crate::product::{Format, rescue, round_to_steps, steps};
+use crate::product::{Format, HEAD, offset_columns, rescue, round_to_steps, steps};
 use crate::simd::*;
 
 /// The most channels of a piece.
@@ -27,7 +27,7 @@ pub struct Piece<'a> {
     pub vectors: usize,
     pub panels: Panels,
     pub first_panel: usize,
-    /// The vector of a panel that no product reads.
+    /// The word of a panel that no product reads.
     pub spare: usize,
     /// Room for `[vector][position][LANES]`.
     pub scales: *mut f32,
@@ -47,6 +47,17 @@ impl Piece<'_> {
             vectorized!(level, simd => self.measure::<_, E, T, SIDE, true>(simd, &mut factors));
         }
         vectorized!(level, simd => self.write::<_, E, T, SIDE, true>(simd));
+        if format == Format::Paired {
+            self.offset(level);
+        }
+    }
+
+    unsafe fn offset(&self, level: Level) {
+        vectorized!(level, simd => for position in 0..POSITIONS {
+            for panel in self.first_panel..self.first_panel + self.vectors {
+                offset_columns(simd, self.panels.at(position, panel), self.block.count(position).div_ceil(2));
+            }
+        });
     }
 
     #[inline(always)]
@@ -116,11 +127,11 @@ impl Piece<'_> {
         simd: S,
     ) {
         let (zeros, Panels { size, position_size, .. }) = ([E::default(); PIECE], self.panels);
-        let first = self.panels.at(0, self.first_panel);
+        let first = self.panels.at(0, self.first_panel).add(HEAD);
         for tile in &self.block.tiles {
             let patch = self.patch::<E, SIDE>(tile, &zeros);
             let word = |position| {
-                tile.rank(position).map_or(self.spare, |rank| 1 + if INTEGERS { rank / 2 } else { rank })
+                tile.rank(position).map_or(self.spare, |rank| if INTEGERS { rank / 2 } else { rank })
             };
             let words = [[word(0), word(5)], [word(30), word(35)]];
             for vector in 0..self.vectors {
@@ -147,9 +158,8 @@ impl Piece<'_> {
         }
         for position in (0..POSITIONS).filter(|&position| INTEGERS && self.block.count(position) % 2 == 1) {
             for vector in 0..self.vectors {
-                let last = first.add(
-                    position * position_size + vector * size + self.block.count(position).div_ceil(2) * LANES,
-                );
+                let last = first
+                    .add(position * position_size + vector * size + self.block.count(position) / 2 * LANES);
                 store(Vector::from_bits(load(simd, last).to_bits() >> 16), last);
             }
         }

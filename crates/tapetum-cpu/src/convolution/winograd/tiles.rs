@@ -105,16 +105,16 @@ impl Block {
 }
 
 /// The start and size of each tile along an axis. As many as can be are three long.
-fn cuts(length: usize) -> Vec<(usize, usize)> {
-    let count = length.div_ceil(4);
+fn cuts(length: usize, side: usize) -> Vec<(usize, usize)> {
+    let count = length.div_ceil(side);
     let long = length.saturating_sub(3 * count);
     let start = |tile: usize| (3 * tile + tile.min(long)).min(length);
     (0..count).map(|tile| (start(tile), start(tile + 1) - start(tile))).collect()
 }
 
-/// The tiles of `result` in nearly equal blocks of at most `most`.
-pub fn blocks(result: &Images, most: usize) -> Vec<Block> {
-    let (lines, columns) = (cuts(result.height), cuts(result.width));
+/// The tiles of `result`, of at most `side` pixels each way, in nearly equal blocks of at most `most`.
+pub fn blocks(result: &Images, side: usize, most: usize) -> Vec<Block> {
+    let (lines, columns) = (cuts(result.height, side), cuts(result.width, side));
     let mut all = Vec::new();
     for image in 0..result.batch {
         for &(y, height) in &lines {
