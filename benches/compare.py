@@ -137,6 +137,11 @@ class Suites:
         yield from (self.step(arch, "train", 64, f32=True) for arch in ["resnet18", "resnet34"])
         yield from (self.step("resnet34", "predict", batch) for batch in [64, 1])
 
+    def families(self) -> Iterator[Row]:
+        large = ["convnext_tiny", "vit_small_patch14_dinov2"]
+        yield from (self.step(arch, "train", 32) for arch in [*large, "efficientnet_b0"])
+        yield from (self.step(arch, "predict", 32) for arch in large)
+
     def untuned(self) -> Iterator[Row]:
         yield self.step("resnet18", "train", 50, 32)
         yield self.step("resnet18", "train", 50, 97)
@@ -211,7 +216,7 @@ def compare(row: Row, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="+", choices=["steps", "untuned", "loader", "workflows", "job"])
+    parser.add_argument("suites", nargs="+", choices=["steps", "families", "untuned", "loader", "workflows", "job"])
     parser.add_argument("--peers", type=Path, default="../shared/peers", help="the folder of PyTorch's side")
     parser.add_argument("--data", type=Path, default="../shared/data", help="the folder of mnist/ and pets/")
     parser.add_argument("--setups", nargs="+", default=["tuned", "compiled"], help="the peers, given bf16 hardware")

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the back end for NVIDIA GPUs without one. It needs g++, pip and 1.2 GB of NVIDIA's wheels, which go in
+# Tests the back end for NVIDIA GPUs without one. It needs g++, pip, what check_team.sh does and 1.5 GB of NVIDIA's wheels, which go in
 # the folder given, or else in a temporary one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -23,3 +23,5 @@ run nvidias_ "$packages"
 run compiled_kernels "$scratch/simulator:$packages"
 # The simulator runs them.
 run simulated_ "$scratch/simulator/nvrtc:$scratch/simulator"
+# Two processes sum through the simulator's NCCL.
+TAPETUM_CUDA_PATH="$scratch/simulator/nvrtc:$scratch/simulator" scripts/check_team.sh --ignored

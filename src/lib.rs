@@ -39,6 +39,7 @@
 extern crate self as tapetum;
 
 mod classifier;
+mod clock;
 mod csv_writer;
 pub mod data;
 mod error;
@@ -53,6 +54,7 @@ mod protobuf;
 pub mod recipes;
 #[cfg(feature = "report")]
 pub mod report;
+mod team;
 pub mod train;
 
 pub use classifier::{
@@ -64,6 +66,7 @@ pub use interpret::{ConfusionMatrix, HeatMap, Interpretation, Mistake};
 pub use tapetum_nn::{models, nn, optim};
 // Our own `Error` hides the one that this brings.
 pub use tapetum_tensor::*;
+pub use team::Team;
 pub use train::Learner;
 
 /// The names that most programs need.

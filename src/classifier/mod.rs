@@ -69,8 +69,10 @@ impl Classifier {
         let path = path.as_ref();
         let file = if path.is_dir() { path.join(Self::FILE_NAME) } else { path.into() };
         if !file.try_exists().map_err(Error::io(&file))? {
-            let message =
-                format!("there is no model here; give a finished run's folder, or its {}", Self::FILE_NAME);
+            let message = format!(
+                "there is no model here; give a finished run's folder or its {}, or finish a stopped run (--resume)",
+                Self::FILE_NAME
+            );
             return Err(Error::file(path, message));
         }
         Self::from_stored(StoredModel::load(file)?)

@@ -1,5 +1,6 @@
 //! What a training loop reads.
 
+use super::Share;
 use crate::error::require;
 use crate::{Result, Tensor};
 
@@ -66,6 +67,9 @@ impl LabelKind {
 /// The batches of one epoch.
 pub type TensorEpoch<'a> = Box<dyn Iterator<Item = Result<TensorBatch>> + 'a>;
 
+/// One process's share of each batch of an epoch, with the number of items in the whole batch.
+pub type SharedEpoch<'a> = Box<dyn Iterator<Item = Result<(TensorBatch, usize)>> + 'a>;
+
 /// A set of items, served in batches. Implement it to train on data of your own.
 ///
 /// For runs to repeat and resume exactly, a batch must depend only on its number and its epoch's.
@@ -76,6 +80,20 @@ pub trait Batches {
     /// The batches of epoch number `epoch`, from 0.
     fn epoch(&self, epoch: usize) -> TensorEpoch<'_> {
         self.epoch_from(epoch, 0)
+    }
+
+    /// What a `share` is [served](Share::served) of [`epoch_from`](Self::epoch_from)'s batches. By default they are
+    /// made whole and then cut, so a set that is slow to load should do better.
+    fn shares_from(&self, epoch: usize, batch: usize, share: Share) -> SharedEpoch<'_> {
+        Box::new(self.epoch_from(epoch, batch).map(move |batch| {
+            let batch = batch?;
+            let (items, places) = (batch.items(), share.served(batch.items()));
+            if places.len() == items {
+                return Ok((batch, items));
+            }
+            let indices = batch.indices.get(places.clone()).unwrap_or_default().to_vec();
+            Ok((TensorBatch { indices, ..batch.map(|tensor| tensor.slice(0, places.clone())) }, items))
+        }))
     }
 
     /// The number of items in an epoch.

@@ -1,7 +1,8 @@
 //! From batches of bytes to normalised tensors.
 
 use super::{
-    Batch, Batches, LabelKind, Loader, Normalization, Targets, TensorBatch, TensorEpoch, device_workers,
+    Batch, Batches, LabelKind, Loader, Normalization, Share, SharedEpoch, Targets, TensorBatch, TensorEpoch,
+    device_workers,
 };
 use crate::Tensor;
 
@@ -43,6 +44,14 @@ impl Batches for ImageLoader {
                 .epoch_from(epoch, batch)
                 .map(|batch| Ok(TensorBatch::from_images(&batch?, &self.normalization))),
         )
+    }
+
+    fn shares_from(&self, epoch: usize, batch: usize, share: Share) -> SharedEpoch<'_> {
+        let batches = self.loader.with_share(share).epoch_from(epoch, batch).zip(batch..);
+        Box::new(batches.map(|(batch, number)| {
+            let items = self.batch_size().min(self.items() - number * self.batch_size());
+            Ok((TensorBatch::from_images(&batch?, &self.normalization), items))
+        }))
     }
 
     fn items(&self) -> usize {

@@ -12,7 +12,7 @@ mod tensor_loader;
 mod training_data;
 mod workers;
 
-pub use batches::{Batches, LabelKind, TensorBatch, TensorEpoch};
+pub use batches::{Batches, LabelKind, SharedEpoch, TensorBatch, TensorEpoch};
 pub use image_loader::ImageLoader;
 pub use normalization::Normalization;
 pub use tapetum_data::*;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Batches, LabelKind, Source, TensorBatch, TensorLoader};
+use super::{Batches, Idx, LabelKind, TensorBatch, TensorLoader};
 use crate::error::require;
 use crate::nn::{Mode, Module};
 use crate::{DataType, Error, Result, Tensor, no_grad};
@@ -59,19 +59,10 @@ impl TensorDataset {
 
     /// An MNIST-style pair of idx files, gzipped or not, as flat rows of values from 0 to 1.
     pub fn idx(images: impl AsRef<std::path::Path>, labels: impl AsRef<std::path::Path>) -> Result<Self> {
-        let read = |path| std::fs::read(path).map_err(Error::io(path));
-        let source = Source::idx(&read(images.as_ref())?, &read(labels.as_ref())?)?;
-        let (mut pixels, mut numbers) = (Vec::new(), Vec::<i32>::new());
-        for item in source.items() {
-            pixels.extend_from_slice(item.open()?.pixels());
-            numbers.push(item.labels()[0].parse().expect("idx labels are bytes"));
-        }
-        require(!numbers.is_empty(), || {
-            format!("{} holds no images; give another", images.as_ref().display())
-        })?;
-        let rows = Tensor::from_bytes(&pixels, &[numbers.len(), Tensor::INFER]);
+        let Idx { pixels, labels, .. } = Idx::read(images.as_ref(), labels.as_ref())?;
+        let rows = Tensor::from_bytes(&pixels, &[labels.len(), Tensor::INFER]);
         // Bytes take a quarter of the memory, so each batch is converted as it is drawn.
-        Ok(Self::new(rows, Tensor::from_integers(&numbers, &[numbers.len()]))?.map(|rows| rows / 255.0))
+        Ok(Self::new(rows, Tensor::from_integers(&labels, &[labels.len()]))?.map(|rows| rows / 255.0))
     }
 
     /// What a fixed `body` makes of one epoch of `batches`. A head then trains on these features, for any

@@ -1,6 +1,7 @@
 //! Images whose labels the model firmly disputes.
 
 use std::cell::RefCell;
+use std::collections::VecDeque;
 use std::rc::Rc;
 
 use serde::Serialize;
@@ -65,7 +66,8 @@ impl Interpretation {
 pub struct LabelMargins {
     /// By index. Clones share them.
     tallies: Rc<RefCell<Vec<Tally>>>,
-    batch: Vec<usize>,
+    /// The indices of the batches whose outputs are still to come.
+    batches: VecDeque<Vec<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -93,6 +95,15 @@ impl LabelMargins {
         });
         suspects(train, margins)
     }
+
+    /// Counts one answer for the image at `index`.
+    pub(crate) fn record(&self, loader: &Loader, index: usize, logits: &[f32], weight: f32) {
+        let Some(margin) = margin(loader, index, logits) else { return };
+        let mut tallies = self.tallies.borrow_mut();
+        let length = tallies.len().max(index + 1);
+        tallies.resize(length, Tally::default());
+        tallies[index].add(margin, weight);
+    }
 }
 
 impl Tally {
@@ -107,20 +118,23 @@ impl Tally {
 }
 
 impl Callback for LabelMargins {
+    fn before_fit(&mut self, _: &mut Training) -> Result<()> {
+        self.batches.clear();
+        Ok(())
+    }
+
     fn before_batch(&mut self, _: &mut Training, batch: &mut TensorBatch) -> Result<()> {
-        self.batch.clone_from(&batch.indices);
+        self.batches.push_back(batch.indices.clone());
         Ok(())
     }
 
     fn after_step(&mut self, training: &mut Training, outputs: &Tensor) -> Result<()> {
-        let (loader, mut tallies) = (&training.data.image_source()?.0.train, self.tallies.borrow_mut());
+        let (loader, step) = (&training.data.image_source()?.0.train, training.recorder.steps.len());
         // On the host, since a plan of its own would cost more than these few numbers.
-        for (&index, logits) in self.batch.iter().zip(outputs.to_vec()?.chunks(outputs.size(1))) {
-            if let Some(margin) = margin(loader, index, logits) {
-                let length = tallies.len().max(index + 1);
-                tallies.resize(length, Tally::default());
-                tallies[index].add(margin, training.recorder.steps.len() as f32);
-            }
+        for (index, logits) in
+            self.batches.pop_front().into_iter().flatten().zip(outputs.to_vec()?.chunks(outputs.size(1)))
+        {
+            self.record(loader, index, logits, step as f32);
         }
         Ok(())
     }

@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use console::{Term, measure_text_width};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::Team;
+use crate::clock::clock;
+
 /// Away from a terminal, a line is printed at most this often.
 const LINE_INTERVAL: Duration = Duration::from_secs(15);
 
@@ -14,9 +17,12 @@ const LINE_INTERVAL: Duration = Duration::from_secs(15);
 const FIGURE_COLUMNS: usize = 54;
 const BAR_COLUMNS: usize = 20;
 
-/// Prints a line on standard error. If nobody is listening there, the work still goes on.
+/// Prints a line on standard error. If nobody is listening there, the work still goes on. In a
+/// [`Team`], only the leader prints.
 pub fn note(line: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{line}");
+    if Team::current().leads() {
+        let _ = writeln!(std::io::stderr(), "{line}");
+    }
 }
 
 /// Shows how far a step has come, its rate and the time left. It disappears when it is dropped.
@@ -74,15 +80,6 @@ fn status(unit: &str, done: u64, total: Option<u64>, rate: f64) -> String {
         }
     }
     text
-}
-
-/// A length of time as `4.2s`, `3m05s` or `1h20m`.
-pub(super) fn clock(seconds: f64) -> String {
-    match seconds.round() as u64 {
-        0..60 => format!("{seconds:.1}s"),
-        whole @ 60..3600 => format!("{}m{:02}s", whole / 60, whole % 60),
-        whole => format!("{}h{:02}m", whole / 3600, whole / 60 % 60),
-    }
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! What a fit prints.
 
-use super::bar::clock;
 use super::{Bar, note};
 use crate::Result;
+use crate::clock::clock;
 use crate::data::Problem;
 use crate::train::{Callback, Flow, Training, Validation};
 

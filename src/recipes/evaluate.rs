@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
+use super::split_table::Seen;
 use super::{RunFolder, Scores};
 use crate::data::{Classes, DataBlock, Problem, Set, device_workers};
 use crate::{Classifier, Result};
@@ -37,7 +38,7 @@ pub struct EvaluationSummary {
 }
 
 /// Scores `model`, a run folder or a model file, on the block's validation set, or else its test set, or else
-/// all of it. Images that the run trained on are left out, and counted.
+/// all of it. Images that the run trained on, and near copies of them, are left out, and counted.
 ///
 /// With the `report` feature, a report goes to `out`, which [`RunFolder::for_report`] claims.
 #[cfg_attr(not(feature = "report"), expect(unused_variables))]
@@ -48,15 +49,19 @@ pub fn evaluate(
 ) -> Result<EvaluationSummary> {
     let began = Instant::now();
     let classifier = Classifier::load(&model)?;
-    let (description, hashes) =
-        (classifier.description(), RunFolder::trained_on(model.as_ref(), classifier.description())?);
+    let description = classifier.description();
+    let seen = Seen::read(model.as_ref(), description)?;
     if description.is_multi_label {
         block = block.label_separator(description.label_separator);
     }
-    let knows_training_images = hashes.is_some();
+    let hashes = seen.as_ref().map(|seen| seen.trained_on.clone()).unwrap_or_default();
     let block = block.workers(device_workers());
-    let data =
-        block.evaluation(&description.preprocess, &description.classes, &hashes.unwrap_or_default())?;
+    let mut data = block.evaluation(&description.preprocess, &description.classes, &hashes)?;
+    let (knows_training_images, candidates) = (seen.is_some(), data.loader.len());
+    if let Some(seen) = seen {
+        data.loader = seen.without_near_copies(&data.loader)?;
+        data.trained_on += candidates - data.loader.len();
+    }
     let found = classifier.evaluate(&data.loader)?;
     let summary = EvaluationSummary {
         scores: Scores::of(found.predictions()),

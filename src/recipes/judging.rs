@@ -31,6 +31,15 @@ impl Metric for BalancedLoss {
     }
 }
 
+/// The mean loss at the temperature that suits it best, so that a model does not lose for being too sure of itself.
+pub(super) fn calibrated_loss(predictions: &Predictions, is_balanced: bool) -> f64 {
+    let calibrated = predictions.at_temperature(predictions.fit_temperature());
+    if is_balanced {
+        return BalancedLoss.measure(&calibrated);
+    }
+    (0..calibrated.items()).map(|item| calibrated.loss(item)).sum::<f64>() / calibrated.items() as f64
+}
+
 /// Refuses a model whose weights have grown so large that its answers mean nothing, though they are finite.
 pub(super) fn refuse_runaway(predictions: &Predictions) -> Result<()> {
     let is_ruled_out = |item, class: usize| f64::from(predictions.probabilities(item)[class] < IMPOSSIBLE);

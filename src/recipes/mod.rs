@@ -5,7 +5,7 @@
 //! use tapetum::recipes::{Recipe, RunFolder};
 //!
 //! let run = RunFolder::create("run")?;
-//! let recipe = Recipe { architecture: "resnet34".into(), epochs: Some(1), ..Recipe::default() };
+//! let recipe = Recipe { time: Some(std::time::Duration::from_secs(600)), ..Recipe::default() };
 //! let summary = recipe.train(DataBlock::images("pets/labels.csv"), &run)?;
 //! println!("{summary}");
 //! # Ok::<(), tapetum::Error>(())
@@ -13,13 +13,19 @@
 
 mod benchmark;
 mod evaluate;
+mod features;
+mod head;
+mod head_first;
 mod judging;
+mod keeper;
+mod pace;
 mod plan;
 mod recipe;
 #[cfg(feature = "report")]
 mod reporting;
 mod resume;
 mod run_folder;
+mod setup;
 mod small_classes;
 mod split_table;
 mod summary;
@@ -27,6 +33,6 @@ mod train;
 
 pub use benchmark::Benchmark;
 pub use evaluate::{EvaluationSummary, evaluate};
-pub use recipe::{LearningRate, Mix, Recipe, SMALLEST_SIDE};
+pub use recipe::{LearningRate, Method, Mix, Recipe, SMALLEST_SIDE};
 pub use run_folder::RunFolder;
 pub use summary::{Scores, TrainingSummary};

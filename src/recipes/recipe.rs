@@ -1,6 +1,7 @@
 //! The settings of a training run.
 
 use std::num::NonZero;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +12,24 @@ use crate::models::Architecture;
 
 /// Below this many pixels a side, the networks have nothing left to pool.
 pub const SMALLEST_SIDE: usize = 8;
+
+/// The default weights. Their licence, Apache 2.0, allows commercial use.
+const BACKBONE: &str = "dinov2_small";
+
+/// The default from scratch, since a transformer learns little from few images.
+const SCRATCH_NETWORK: &str = "resnet34";
+
+/// The ways to a model. [`Recipe::method`] says which one a recipe takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Method {
+    /// One pass of a frozen backbone and a linear head on its features; then fine-tuning, if that pays.
+    HeadFirst,
+    /// fastai's [`fine_tune`](crate::Learner::fine_tune): one frozen epoch, and then everything.
+    FineTune,
+    /// One cycle from random weights.
+    FromScratch,
+}
 
 /// How the peak learning rate is chosen.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,25 +54,29 @@ pub enum Mix {
     CutMix,
 }
 
-/// How to get from data to a model. The default is fastai's fine-tuning of a ResNet-34.
+/// How to get from data to a model. The default is [`Method::HeadFirst`] with DINOv2-S.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Recipe {
-    /// A short name, a hub id or a folder.
-    pub architecture: String,
+    /// A short name, a hub id or a folder. By default `dinov2_small` or, from scratch, `resnet34`.
+    pub architecture: Option<String>,
     /// Whether to start from random weights. An architecture that has no pretrained ones always does.
     pub from_scratch: bool,
     /// Whether to fine-tune even on [images that the weights have seen](crate::data::DataLoaders::is_scored_on_imagenet),
     /// whose score says nothing about new ones. By default that is refused.
     pub allow_seen_images: bool,
-    /// In fine-tuning, the epochs after the frozen one: by default 3. From scratch, all of them: by default 20.
-    /// On little data the default grows, to make 60 steps.
+    /// Whether to stop at the head, and leave the backbone as it is.
+    pub head_only: bool,
+    /// The epochs in which everything trains. By default they follow from the amount of data.
     pub epochs: Option<usize>,
-    /// By default 64 or, with under 512 training images, an eighth of them but at least 8.
+    /// The wall time that the schedule is fitted into, loading and scoring included.
+    pub time: Option<Duration>,
+    /// By default 64, or 32 head first. With few training images, an eighth of them but at least 8.
     pub batch_size: Option<usize>,
     /// The peak learning rate.
     pub rate: LearningRate,
-    /// By default the size that the weights were trained at or, from scratch, the data's own up to 224.
+    /// By default the size that the weights were trained at or, from scratch, the data's own up to 224. Head first, it
+    /// takes the images' shape, and small ones are enlarged at most six times.
     pub size: Option<Size>,
     /// The random changes to training images.
     pub augment: Augment,
@@ -87,10 +110,12 @@ pub struct Recipe {
 impl Default for Recipe {
     fn default() -> Self {
         Self {
-            architecture: "resnet34".into(),
+            architecture: None,
             from_scratch: false,
             allow_seen_images: false,
+            head_only: false,
             epochs: None,
+            time: None,
             batch_size: None,
             rate: LearningRate::Usual,
             size: None,
@@ -111,11 +136,40 @@ impl Default for Recipe {
 }
 
 impl Recipe {
-    /// Whether training starts from random weights.
-    pub fn is_from_scratch(&self) -> bool {
+    /// The architecture that it names, or else the default one.
+    pub fn architecture(&self) -> &str {
+        self.architecture.as_deref().unwrap_or(if self.from_scratch { SCRATCH_NETWORK } else { BACKBONE })
+    }
+
+    /// Pretrained weights go head first, unless the recipe names both an architecture and its epochs, or has its rate
+    /// searched for.
+    pub fn method(&self) -> Method {
         let has_no_weights =
-            |own: &Architecture| own.name() == self.architecture && own.default_weights().is_none();
-        self.from_scratch || Architecture::ALL.iter().any(has_no_weights)
+            |own: &Architecture| own.name() == self.architecture() && own.default_weights().is_none();
+        if self.from_scratch || Architecture::ALL.iter().any(has_no_weights) {
+            Method::FromScratch
+        } else if self.architecture.is_some() && self.epochs.is_some() || self.rate == LearningRate::Auto {
+            Method::FineTune
+        } else {
+            Method::HeadFirst
+        }
+    }
+
+    /// Whether the best epoch becomes the model.
+    pub(super) fn keeps_best_epoch(&self) -> bool {
+        self.keep_best || self.patience.is_some()
+    }
+
+    pub(super) fn separator(&self) -> char {
+        self.label_separator.unwrap_or(';')
+    }
+
+    #[cfg_attr(not(feature = "progress"), expect(unused_variables))]
+    pub(super) fn note(&self, line: String) {
+        #[cfg(feature = "progress")]
+        if !self.quiet {
+            crate::progress::note(line);
+        }
     }
 
     /// Refuses settings that are out of range, before any time is spent.
@@ -128,7 +182,11 @@ impl Recipe {
                 format!("{name} cannot be {share}; give a number from 0 to under 1")
             })?;
         }
-        require(self.epochs != Some(0) || !self.is_from_scratch(), || {
+        require(!self.head_only || self.method() == Method::HeadFirst && self.epochs.is_none(), || {
+            "a head alone (--head-only) needs pretrained weights, and has no epochs or rate to search for; leave one out"
+                .into()
+        })?;
+        require(self.epochs != Some(0) || self.method() != Method::FromScratch, || {
             "random weights learn nothing in 0 epochs; give 1 or more".into()
         })
     }

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::{EvaluationSummary, RunFolder, TrainingSummary};
-use crate::data::{DataLoaders, Set};
-use crate::interpret::LabelMargins;
+use super::setup::Sets;
+use super::train::Outcome;
+use super::{EvaluationSummary, Method, RunFolder, TrainingSummary};
+use crate::data::Set;
 use crate::report::Report;
 use crate::train::Recorder;
 use crate::{Classifier, Interpretation};
@@ -59,10 +60,9 @@ pub(super) fn save_evaluation(
 /// What a finished training run has to show.
 pub(super) struct Trained<'a> {
     pub classifier: &'a Classifier,
-    /// The sets that the fit used, whose validation set may not be the one that is reported.
-    pub fitted: &'a DataLoaders,
+    pub sets: &'a Sets,
+    pub outcome: &'a Outcome,
     pub history: &'a Recorder,
-    pub margins: Option<&'a LabelMargins>,
     pub valid: Option<&'a Interpretation>,
     pub test: Option<&'a Interpretation>,
 }
@@ -70,16 +70,20 @@ pub(super) struct Trained<'a> {
 impl Trained<'_> {
     /// Saves the report, and gives a line about it for the user.
     pub fn save_report(&self, summary: &TrainingSummary, run: &RunFolder) -> Result<String, String> {
-        let (began, recipe) = (Instant::now(), &summary.recipe);
+        let (began, recipe, fitted) = (Instant::now(), &summary.recipe, &self.sets.fitted);
         let mut settings = json!(recipe);
         let decided = json!({
             "epochs_in_all": summary.epochs,
             "rate": summary.rate,
-            "batch_size": self.fitted.train.batch_size(),
-            "balanced": self.fitted.train.is_balanced(),
-            "from_scratch": recipe.is_from_scratch(),
-            "size": self.fitted.preprocess().size.to_string(),
-            "resize": self.fitted.preprocess().resize,
+            "batch_size": fitted.train.batch_size(),
+            "balanced": fitted.train.is_balanced(),
+            "architecture": recipe.architecture(),
+            "method": summary.method,
+            "head_only": summary.head_only,
+            "time": recipe.time.map(|time| crate::clock::clock(time.as_secs_f64())),
+            "from_scratch": summary.method == Method::FromScratch,
+            "size": fitted.preprocess().size.to_string(),
+            "resize": fitted.preprocess().resize,
             "allow_seen_images": summary.seen_in_pretraining,
         });
         for (name, value) in decided.as_object().into_iter().flatten() {
@@ -87,20 +91,26 @@ impl Trained<'_> {
         }
         let scored = [(Set::Valid, self.valid), (Set::Test, self.test)];
         let seen = "The pretrained weights had already learned these images, so the accuracy says nothing about new ones.";
-        let choosing =
-            "Validation here is the share of the training images that the best epoch was chosen on.";
-        let adjusted =
-            "The saved model was adjusted after its last epoch, so the verdict is not the last point.";
-        let is_adjusted = self.history.last("accuracy") != summary.valid.accuracy;
-        let history_note = recipe.chooses().then_some(choosing).or(is_adjusted.then_some(adjusted));
+        let history_note = if summary.head_only {
+            Some(
+                "This fine-tuning did not beat a head on the frozen backbone, which is the model that was saved.",
+            )
+        } else if self.sets.chooses {
+            Some("Validation here is the share of the training images that the model was chosen on.")
+        } else {
+            (self.history.last("accuracy") != summary.valid.accuracy).then_some(
+                "The saved model was adjusted after its last epoch, so the verdict is not the last point.",
+            )
+        };
+        let train = if summary.head_only { self.outcome.train.plain() } else { self.outcome.train.clone() };
         let report = Report {
             scored: scored.into_iter().filter_map(|(set, found)| Some((Some(set), found?))).collect(),
             is_calibrated_on_scored: self.valid.is_some(),
             history: Some(self.history),
             history_note: history_note.map(String::from),
-            train: Some(&self.fitted.train),
-            margins: self.margins,
-            problems: &self.fitted.problems,
+            train: Some(&train),
+            margins: self.outcome.margins.as_ref(),
+            problems: &fitted.problems,
             cautions: Vec::from_iter(summary.seen_in_pretraining.then(|| seen.into())),
             settings,
             ..Report::new(self.classifier)

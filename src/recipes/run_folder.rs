@@ -12,22 +12,27 @@ use std::time::Duration;
 use same_file::Handle;
 
 use super::{TrainingSummary, split_table};
-use crate::data::DataLoaders;
-use crate::train::{Checkpoint, Recorder, SaveCheckpoints, TensorBoard};
-use crate::{Classifier, Error, Result};
+use crate::data::{DataLoaders, Thumbnails};
+use crate::train::{Recorder, SaveCheckpoints, TensorBoard};
+use crate::{Classifier, Error, Result, Team};
 
 const LOCK: &str = ".tapetum-lock";
-const DRAFTS: &str = ".tapetum-drafts";
+pub(super) const DRAFTS: &str = ".tapetum-drafts";
 const FINISHED: &str = ".tapetum-finished";
 
 const LOG: &str = "log.csv";
 const EVENTS: &str = "tensorboard";
 pub(super) const SPLIT: &str = "split.csv";
+pub(super) const THUMBNAILS: &str = "thumbnails.bin";
 pub(super) const SUMMARY: &str = "summary.json";
 
 pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 /// The images of the unfinished run. `split.csv` may still be that of a run that it will replace.
 pub(super) const CHECKPOINT_SPLIT: &str = "checkpoint-split.csv";
+/// The first pass, as far as it has come.
+pub(super) const CHECKPOINT_FEATURES: &str = "checkpoint-features.safetensors";
+/// The first model, while `model.safetensors` is that of a run that this one will replace.
+pub(super) const CHECKPOINT_MODEL: &str = "checkpoint-model.safetensors";
 
 /// What to do about a run that is in the folder already.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,18 +45,19 @@ enum Earlier {
 /// A folder that this process, and no other, may write a run to.
 ///
 /// Claiming it before training finds out early that it is taken or cannot be written. Until the run has
-/// finished, it adds nothing to the folder but a checkpoint, and events if they are asked for.
+/// finished, it adds nothing to the folder but checkpoints, a first model, and events if they are asked for.
 #[derive(Debug)]
 pub struct RunFolder {
     path: PathBuf,
     is_new: bool,
     earlier: Earlier,
-    checkpoint_interval: Duration,
+    pub(super) checkpoint_interval: Duration,
     #[cfg(feature = "signals")]
-    stops_on_signals: bool,
+    pub(super) stops_on_signals: bool,
     logs_events: bool,
     pub(super) command: Option<String>,
-    _lock: File,
+    /// In a team, only the leader has it, and only the leader writes.
+    lock: Option<File>,
 }
 
 impl RunFolder {
@@ -144,32 +150,7 @@ impl RunFolder {
         self.logs_events.then(|| TensorBoard::new(self.path.join(EVENTS)))
     }
 
-    /// The callback that keeps this folder's checkpoint, after `annotate` has seen it.
-    pub(super) fn saver(
-        &self,
-        data: &DataLoaders,
-        separator: char,
-        annotate: impl Fn(Checkpoint) -> Checkpoint + 'static,
-    ) -> SaveCheckpoints {
-        let (folder, mut unlisted) = (self.path.clone(), Some(data.clone()));
-        let saver = SaveCheckpoints::with(move |checkpoint| {
-            let drafts = folder.join(DRAFTS);
-            annotate(checkpoint).save(drafts.join(CHECKPOINT))?;
-            publish(&drafts.join(CHECKPOINT), &folder)?;
-            unlisted.take().map_or(Ok(()), |data| {
-                split_table::save(&drafts.join(CHECKPOINT_SPLIT), &data, separator)?;
-                publish(&drafts.join(CHECKPOINT_SPLIT), &folder)
-            })
-        });
-        #[cfg(feature = "signals")]
-        let saver = {
-            let signals = self.stops_on_signals.then(crate::train::Signals::catch);
-            saver.stop_when(move || signals.as_ref().is_some_and(|signals| signals.were_caught()))
-        };
-        saver.interval(self.checkpoint_interval)
-    }
-
-    /// Drafts `model.safetensors`, `split.csv`, `log.csv` and `summary.json`.
+    /// Drafts `model.safetensors`, `split.csv`, `thumbnails.bin`, `log.csv` and `summary.json`.
     pub(super) fn draft_results(
         &self,
         classifier: &Classifier,
@@ -179,6 +160,8 @@ impl RunFolder {
     ) -> Result<()> {
         classifier.save(self.draft(Classifier::FILE_NAME))?;
         split_table::save(&self.draft(SPLIT), data, classifier.description().label_separator)?;
+        let path = self.draft(THUMBNAILS);
+        fs::write(&path, Thumbnails::of(&data.train)?.bytes()).map_err(Error::io(&path))?;
         recorder.save_csv(self.draft(LOG))?;
         let json = serde_json::to_string_pretty(summary).expect("a summary is plain data") + "\n";
         fs::write(self.draft(SUMMARY), json).map_err(Error::io(&self.draft(SUMMARY)))
@@ -192,18 +175,13 @@ impl RunFolder {
         self.put_in_order()
     }
 
-    pub(super) fn remove_checkpoint(&self) -> Result<()> {
-        let paths = [CHECKPOINT_SPLIT, CHECKPOINT].map(|name| self.path.join(name));
-        paths.iter().try_for_each(|path| unless_absent(fs::remove_file(path)).map_err(Error::io(path)))
-    }
-
     /// Moves finished results into place, and empties the drafts. It can be stopped anywhere and run again.
     fn put_in_order(&self) -> Result<()> {
         let [finished, drafts, summary] = [FINISHED, DRAFTS, SUMMARY].map(|name| self.path.join(name));
         if finished.join(SUMMARY).exists() {
             // An old summary never stands beside a new model, and the new one comes last.
             unless_absent(fs::remove_file(&summary)).map_err(Error::io(&summary))?;
-            self.remove_checkpoint()?;
+            remove_checkpoint(&self.path)?;
         }
         if finished.exists() {
             let mut results = entries(&finished)?;
@@ -217,13 +195,11 @@ impl RunFolder {
     }
 
     fn claim(path: &Path, earlier: Earlier) -> Result<Self> {
-        // Before the lock, so that nothing is written into a folder of other things.
-        check_is_for_runs(path)?;
-        let is_new = !path.exists();
-        let run = Self {
-            _lock: lock(path)?,
+        let team = Team::current();
+        let mut run = Self {
+            lock: None,
             path: path.into(),
-            is_new,
+            is_new: !path.exists(),
             earlier,
             logs_events: false,
             command: None,
@@ -231,20 +207,36 @@ impl RunFolder {
             #[cfg(feature = "signals")]
             stops_on_signals: false,
         };
-        run.put_in_order()?;
-        let refusal = if path.join(CHECKPOINT).exists() {
+        if team.leads() {
+            run.take()?;
+        }
+        // The others wait here until the folder is in order. By now they might find another number free.
+        run.path = team.adopt(run.path.clone().into_os_string())?.into();
+        Ok(run)
+    }
+
+    fn take(&mut self) -> Result<()> {
+        // Before the lock, so that nothing is written into a folder of other things.
+        check_is_for_runs(&self.path)?;
+        self.lock = Some(lock(&self.path)?);
+        self.put_in_order()?;
+        let path = &self.path;
+        let refusal = if is_unfinished(path) {
             "the folder holds an unfinished run; give another, go on with it (--resume), or start over (--overwrite)"
         } else if path.join(SUMMARY).exists() {
             "the folder holds a run; give another, or allow replacing it (--overwrite)"
         } else {
-            return Ok(run);
+            return Ok(());
         };
-        if earlier == Earlier::Refuse { Err(Error::file(path, refusal)) } else { Ok(run) }
+        if self.earlier == Earlier::Refuse { Err(Error::file(path, refusal)) } else { Ok(()) }
     }
 }
 
 impl Drop for RunFolder {
     fn drop(&mut self) {
+        if self.lock.is_none() {
+            return;
+        }
         // None of these is needed for a later run to work, and the last fails if there are results.
         let _ = fs::remove_dir_all(self.drafts());
         let _ = fs::remove_file(self.path.join(LOCK));
@@ -254,12 +246,23 @@ impl Drop for RunFolder {
     }
 }
 
+pub(super) fn remove_checkpoint(folder: &Path) -> Result<()> {
+    let paths =
+        [CHECKPOINT_MODEL, CHECKPOINT_SPLIT, CHECKPOINT, CHECKPOINT_FEATURES].map(|name| folder.join(name));
+    paths.iter().try_for_each(|path| unless_absent(fs::remove_file(path)).map_err(Error::io(path)))
+}
+
+fn is_unfinished(folder: &Path) -> bool {
+    let has = |name: &str| folder.join(name).exists();
+    has(CHECKPOINT) || has(CHECKPOINT_FEATURES) || has(Classifier::FILE_NAME) && has(SPLIT) && !has(SUMMARY)
+}
+
 fn check_is_for_runs(path: &Path) -> Result<()> {
     if path.is_file() {
         return Err(Error::file(path, "this is a file; give a folder for the run"));
     }
     let has = |name: &str| path.join(name).exists();
-    let is_run = has(CHECKPOINT) || has(FINISHED) || has(Classifier::FILE_NAME) && has(SUMMARY);
+    let is_run = is_unfinished(path) || has(FINISHED) || has(Classifier::FILE_NAME) && has(SUMMARY);
     let is_ours = |entry: &PathBuf| [LOCK, DRAFTS, EVENTS].iter().any(|name| entry.ends_with(name));
     if is_run || !path.exists() || entries(path)?.iter().all(is_ours) {
         return Ok(());
@@ -289,7 +292,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     list().map_err(Error::io(folder))
 }
 
-fn publish(draft: &Path, folder: &Path) -> Result<()> {
+pub(super) fn publish(draft: &Path, folder: &Path) -> Result<()> {
     let target = folder.join(draft.file_name().expect("a draft has a name"));
     fs::rename(draft, &target).map_err(Error::io(&target))
 }

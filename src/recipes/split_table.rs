@@ -1,11 +1,13 @@
 //! A run's list of its images: each one's name, label, set and content hash.
 
 use std::collections::{HashMap, HashSet};
+use std::fs;
 use std::path::Path;
 
 use super::RunFolder;
-use super::run_folder::SPLIT;
-use crate::data::{DataLoaders, Row, Table};
+use super::run_folder::{SPLIT, THUMBNAILS};
+use crate::data::{DataLoaders, Loader, Row, Table, Thumbnails};
+use crate::error::require;
 use crate::{Classifier, Description, Error, Result, csv_writer};
 
 const COLUMNS: [&str; 4] = ["file", "label", "set", "hash"];
@@ -49,9 +51,17 @@ pub(super) fn first_difference(before: &Table, now: &Table) -> Option<String> {
         .or_else(|| other_cell(2, |old, new| format!("was in the {old} set and is in the {new} set")))
 }
 
-impl RunFolder {
-    /// The hashes of the images that a model trained on, if `model` is a run's folder or its model file.
-    pub fn trained_on(model: &Path, description: &Description) -> Result<Option<HashSet<u64>>> {
+/// What a run has recorded of its images.
+pub(super) struct Seen {
+    pub trained_on: HashSet<u64>,
+    /// The run has compared these with its training images, and more closely than thumbnails can.
+    held_out: HashSet<u64>,
+    thumbnails: Option<Thumbnails>,
+}
+
+impl Seen {
+    /// `None` unless `model` is a run's folder or the model file in one.
+    pub fn read(model: &Path, description: &Description) -> Result<Option<Self>> {
         let split = if model.ends_with(Classifier::FILE_NAME) {
             model.with_file_name(SPLIT)
         } else {
@@ -60,18 +70,52 @@ impl RunFolder {
         if !split.is_file() {
             return Ok(None);
         }
+        let altered =
+            |path: &Path| Error::file(path, "it is not as this model's run wrote it; restore or remove it");
         let table = Table::read(&split)?;
-        let hashes: Option<Vec<u64>> =
-            table.column("set").zip(table.column("hash")).and_then(|(set, hash)| {
-                let trained = table.rows.iter().filter(|row| row.cell(set) == "train");
-                trained.map(|row| u64::from_str_radix(row.cell(hash).strip_prefix("0x")?, 16).ok()).collect()
-            });
+        let hashes = |is_training: bool| -> Option<Vec<u64>> {
+            let (set, hash) = table.column("set").zip(table.column("hash"))?;
+            let rows = table.rows.iter().filter(|row| (row.cell(set) == "train") == is_training);
+            rows.map(|row| u64::from_str_radix(row.cell(hash).strip_prefix("0x")?, 16).ok()).collect()
+        };
         let fits = |hashes: &Vec<u64>| {
             description.training_set.as_ref().is_none_or(|own| *own == digest(hashes.iter().copied()))
         };
-        hashes.filter(fits).map(|hashes| Some(hashes.into_iter().collect())).ok_or_else(|| {
-            Error::file(&split, "it is not as this model's run wrote it; restore or remove it")
-        })
+        let (trained_on, held_out) =
+            hashes(true).filter(fits).zip(hashes(false)).ok_or_else(|| altered(&split))?;
+        let path = split.with_file_name(THUMBNAILS);
+        let bytes = path.is_file().then(|| fs::read(&path)).transpose().map_err(Error::io(&path))?;
+        let thumbnails =
+            bytes.map(|bytes| Thumbnails::from_bytes(&bytes, trained_on.len()).ok_or_else(|| altered(&path)));
+        Ok(Some(Self {
+            thumbnails: thumbnails.transpose()?,
+            trained_on: trained_on.into_iter().collect(),
+            held_out: held_out.into_iter().collect(),
+        }))
+    }
+
+    /// The `images` that are not resized or recompressed copies of a training image.
+    pub fn without_near_copies(self, images: &Loader) -> Result<Loader> {
+        let unknown =
+            images.indices().iter().zip(images.hashes()).filter(|(_, hash)| !self.held_out.contains(hash));
+        let unknown: HashSet<usize> = unknown.map(|(&index, _)| index).collect();
+        let Some(thumbnails) = self.thumbnails.filter(|_| !unknown.is_empty()) else {
+            return Ok(images.clone());
+        };
+        let copies = thumbnails.copies_among(&images.filter(|index| unknown.contains(&index))?)?;
+        let copies: HashSet<usize> = copies.into_iter().collect();
+        require(copies.len() < images.len(), || {
+            "the model trained on all the usable images, or on copies of them; give some that it has not seen"
+                .into()
+        })?;
+        Ok(images.filter(|index| !copies.contains(&index))?)
+    }
+}
+
+impl RunFolder {
+    /// The hashes of the images that a model trained on, if `model` is a run's folder or its model file.
+    pub fn trained_on(model: &Path, description: &Description) -> Result<Option<HashSet<u64>>> {
+        Ok(Seen::read(model, description)?.map(|seen| seen.trained_on))
     }
 }
 

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Recipe;
 use super::resume::Inputs;
+use super::{Method, Recipe};
 use crate::data::Classes;
 use crate::metrics::{Accuracy, BalancedAccuracy, F1, Metric, Predictions};
 
@@ -94,6 +94,10 @@ pub struct TrainingSummary {
     pub left_out: usize,
     /// Whether the pretrained weights had learned the scored images, so that the scores are too good.
     pub seen_in_pretraining: bool,
+    /// The way that was taken.
+    pub method: Method,
+    /// Whether the model is a head on the unchanged backbone, since fine-tuning was left out or did not beat it.
+    pub head_only: bool,
     /// The epochs that ran, a frozen one included.
     pub epochs: usize,
     /// The peak learning rate.

@@ -50,7 +50,7 @@ pub(super) fn render(report: &Report, facts: &Facts, began: Instant) -> Result<S
         verdicts => Serde(&facts.verdicts),
         baseline_label => facts.verdicts.first().map(|verdict| plot::list(&verdict.fact.baseline_label)),
         cautions => Serde(&facts.cautions),
-        curves => Serde(report.history.map(charts::curves)),
+        curves => Serde(report.history.filter(|history| !history.epochs.is_empty()).map(charts::curves)),
         history_note => report.history_note.clone(),
         temperature => format!("{:.2}", facts.temperature),
         is_calibrated => facts.temperature != 1.0,

@@ -92,12 +92,13 @@ pub trait Callback {
         Ok(())
     }
 
-    /// After the step, with the model's outputs for the batch, which are computed by then.
+    /// Once for each batch and in their order, with the model's outputs for it. Its loss is the recorder's last.
+    /// If results are [read late](super::Learner::read_late), the next batch may have been trained on by then.
     fn after_step(&mut self, training: &mut Training, outputs: &Tensor) -> Result<()> {
         Ok(())
     }
 
-    /// After a training batch, whose loss is the recorder's last.
+    /// After a training batch, whose loss is the recorder's last unless results are read late.
     fn after_batch(&mut self, training: &mut Training) -> Result<Flow> {
         Ok(Flow::Continue)
     }

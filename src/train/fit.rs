@@ -2,11 +2,13 @@
 
 use std::time::Instant;
 
+use serde_json::json;
+
 use super::{Callback, Checkpoint, Flow, Learner, Outputs, Phase, Position, Training, Validation};
 use crate::data::TensorBatch;
 use crate::error::require;
 use crate::nn::Module;
-use crate::{Error, Result};
+use crate::{Device, Error, Result, Team, Tensor};
 
 /// A learner on its way through some phases.
 pub(super) struct Fit<'a, Model> {
@@ -17,6 +19,17 @@ pub(super) struct Fit<'a, Model> {
     pub epoch_start: Instant,
     /// The outputs of this epoch's training batches, if they are scored.
     pub seen: Option<Outputs>,
+    /// The last step, if its results are read late.
+    unread: Option<Unread>,
+}
+
+/// What a step leaves for the host.
+struct Unread {
+    loss: Tensor,
+    rate: f64,
+    outputs: Tensor,
+    /// The outputs and labels of the whole batch, if it is scored.
+    scored: Option<(Tensor, Tensor)>,
 }
 
 impl<Model: Module> Learner<Model> {
@@ -30,11 +43,13 @@ impl<Model: Module> Learner<Model> {
         self.check_memory(phases)?;
         self.accumulation.clear();
         let position = checkpoint.as_ref().map(Checkpoint::position).unwrap_or_default();
+        Team::current().agree(|| json!({"fit": self.settings(phases), "position": position}))?;
+        Team::current().start_fit(&mut self.model)?;
         if let Some(checkpoint) = &checkpoint {
             (self.recorder, self.last_validation) = (checkpoint.recorder().clone(), None);
         }
-        Fit { learner: self, phases, position, flow: Flow::Continue, epoch_start: Instant::now(), seen: None }
-            .run(checkpoint)
+        let (flow, epoch_start) = (Flow::Continue, Instant::now());
+        Fit { learner: self, phases, position, flow, epoch_start, seen: None, unread: None }.run(checkpoint)
     }
 }
 
@@ -67,16 +82,18 @@ impl<Model: Module> Fit<'_, Model> {
             self.open_epoch()?;
         }
         let data = self.learner.data.clone();
-        let mut batches = data.train().epoch_from(self.learner.recorder.epochs.len(), self.position.batch);
+        let (epoch, share) = (self.learner.recorder.epochs.len(), Team::current().share());
+        let mut batches = data.train().shares_from(epoch, self.position.batch, share);
         while self.flow == Flow::Continue
             && let Some(batch) = batches.next()
         {
             self.train_on(batch?, phase)?;
             self.position.batch += 1;
-            self.flow = self.emit(|callback, training| callback.after_batch(training))?;
+            self.flow = agreed(self.emit(|callback, training| callback.after_batch(training))?);
             self.offer_checkpoint()?;
         }
         drop(batches);
+        self.catch_up()?;
 
         let validation = self.validate()?;
         let seen =
@@ -85,7 +102,7 @@ impl<Model: Module> Fit<'_, Model> {
         recorder.record_epoch(metrics, seen.as_ref(), validation.as_ref(), self.epoch_start.elapsed());
         self.position = Position { epoch: self.position.epoch + 1, batch: 0, ..self.position };
         let flow = self.emit(|callback, training| callback.after_epoch(training, validation.as_ref()))?;
-        self.flow = self.flow.max(flow);
+        self.flow = self.flow.max(agreed(flow));
         self.learner.last_validation = validation;
         self.offer_checkpoint()
     }
@@ -96,26 +113,45 @@ impl<Model: Module> Fit<'_, Model> {
         self.emit(|callback, training| callback.before_epoch(training))
     }
 
-    fn train_on(&mut self, mut batch: TensorBatch, phase: &Phase) -> Result<()> {
+    fn train_on(&mut self, (mut batch, items): (TensorBatch, usize), phase: &Phase) -> Result<()> {
         // Metrics are taken against the true labels, whatever a callback makes of them.
         let labels = self.seen.is_some().then(|| batch.labels.clone());
         let own_momentum = self.learner.optimizer.state().momentum;
         let rate = self.follow_schedule(phase)?;
         self.emit(|callback, training| callback.before_batch(training, &mut batch))?;
         let (outputs, loss, gradients) = self.learner.record_gradients(batch)?;
+        let team = Team::current();
+        let (loss, gradients) = team.pool(&self.learner.model, loss, gradients, items)?;
         let ends_epoch = self.position.batch + 1 == self.learner.data.train().batch_count();
         if let Some(mut gradients) = self.learner.accumulation.add(gradients, ends_epoch)? {
             self.emit(|callback, training| callback.before_step(training, &mut gradients))?;
             self.learner.optimizer.step(&mut self.learner.model, &gradients)?;
         }
         self.learner.optimizer.set_momentum(own_momentum);
+        let whole =
+            |labels| Ok::<_, Error>((team.gather(outputs.clone(), items)?, team.gather(labels, items)?));
+        let scored = labels.map(whole).transpose()?;
+        // The step before this one has had this one's recording to finish in.
+        self.catch_up()?;
+        let is_late = self.learner.reads_late.unwrap_or_else(|| Device::current().own_memory().is_some());
+        if is_late {
+            // A plan of its own would later be queued behind the next step, and the read would wait for both.
+            Tensor::evaluate([&loss, &outputs])?;
+        }
+        self.unread = Some(Unread { loss, rate, outputs, scored });
+        if is_late { Ok(()) } else { self.catch_up() }
+    }
+
+    /// Reads the results of the last step, unless that has been done.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let Some(Unread { loss, rate, outputs, scored }) = self.unread.take() else { return Ok(()) };
         let loss = self.finite(loss.item()?.into())?;
         self.learner.recorder.record_step(loss, rate);
         self.emit(|callback, training| callback.after_step(training, &outputs))?;
-        match (&mut self.seen, labels) {
-            (Some(seen), Some(labels)) => seen.push(&outputs, &labels),
-            _ => Ok(()),
-        }
+        self.seen
+            .as_mut()
+            .zip(scored)
+            .map_or(Ok(()), |(seen, (outputs, labels))| seen.push(&outputs, &labels))
     }
 
     /// A resumed phase keeps the smoothed loss that it was given.
@@ -155,7 +191,7 @@ impl<Model: Module> Fit<'_, Model> {
         let data = self.learner.data.clone();
         let Some(valid) = data.valid() else { return Ok(None) };
         let mut outputs = Outputs::new(data.label_kind());
-        for batch in valid.epoch(0) {
+        for batch in valid.shares_from(0, 0, Team::current().share()) {
             self.learner.infer(batch?, &mut outputs)?;
             self.emit(|callback, training| callback.after_validation_batch(training, outputs.items()))?;
         }
@@ -186,4 +222,9 @@ impl<Model: Module> Fit<'_, Model> {
             Ok(answer.max(event(&mut **callback, &mut training)?))
         })
     }
+}
+
+/// If one process stopped alone, the others would wait for it.
+fn agreed(flow: Flow) -> Flow {
+    if Team::current().any(flow == Flow::Stop) { Flow::Stop } else { Flow::Continue }
 }

@@ -5,7 +5,7 @@ use crate::data::{DataLoaders, Normalization, memory_ceiling};
 use crate::graph::Storage;
 use crate::graph::plan::{Place, Plan};
 use crate::nn::{Mode, Module};
-use crate::{DataType, Device, Error, RandomState, Result, Tensor, Trace};
+use crate::{DataType, Device, Error, RandomState, Result, Team, Tensor, Trace};
 
 /// The program and its threads.
 const OVERHEAD_BYTES: u64 = 96 << 20;
@@ -29,12 +29,15 @@ impl<Model: Module> Learner<Model> {
     /// It lets pass what it cannot judge: data that is not from a `DataBlock`, a forward pass of your own, and
     /// a system that does not tell its [limit](memory_ceiling).
     pub fn check_memory(&self, phases: &[Phase]) -> Result<()> {
+        let team = Team::current();
+        let host_memory = || Some(memory_ceiling()? / team.local_size() as u64);
         let (Ok((loaders, normalization)), None, Some(ceiling)) =
-            (self.data.image_source(), &self.forward, Device::current().own_memory().or_else(memory_ceiling))
+            (self.data.image_source(), &self.forward, Device::current().own_memory().or_else(host_memory))
         else {
             return Ok(());
         };
-        let footprint = |images| self.footprint(phases, loaders, normalization, images);
+        let footprint =
+            |images: usize| self.footprint(phases, loaders, normalization, images.div_ceil(team.size()));
         let batch_size = loaders.train.batch_size();
         let needed = footprint(batch_size)?;
         if needed <= ceiling {

@@ -44,6 +44,8 @@ pub struct Learner<Model> {
     pub(super) loss: Box<dyn Loss>,
     pub(super) metrics: Vec<Box<dyn Metric>>,
     pub(super) scores_training: bool,
+    /// `None` leaves it to the device.
+    pub(super) reads_late: Option<bool>,
     pub(super) accumulation: Accumulation,
     pub(super) callbacks: Vec<Box<dyn Callback>>,
     /// Apart from the other callbacks, so that it can be taken away.
@@ -69,6 +71,7 @@ impl<Model: Module> Learner<Model> {
             },
             metrics: Vec::new(),
             scores_training: false,
+            reads_late: None,
             accumulation: Accumulation::over(1),
             callbacks: Vec::new(),
             #[cfg(feature = "progress")]
@@ -113,6 +116,12 @@ impl<Model: Module> Learner<Model> {
     /// Steps once for every so many batches, and at the end of an epoch, with the mean of their gradients.
     pub fn accumulate(self, batches: std::num::NonZero<usize>) -> Self {
         Self { accumulation: Accumulation::over(batches.get()), ..self }
+    }
+
+    /// Whether a step's loss and outputs are read only once the next step is under way, so that the device never
+    /// waits for the host. [`Callback::after_step`] then comes a batch late. By default they are on a GPU.
+    pub fn read_late(self, is_late: bool) -> Self {
+        Self { reads_late: Some(is_late), ..self }
     }
 
     /// Prints nothing.

@@ -43,6 +43,7 @@ impl<Model: Module> Fit<'_, Model> {
         if !answers.contains(&true) {
             return Ok(());
         }
+        self.catch_up()?;
         let (checkpoint, mut answers) = (self.checkpoint(), answers.into_iter());
         self.emit(|callback, _| match answers.next() {
             Some(true) => callback.on_checkpoint(checkpoint.clone()),

@@ -7,7 +7,7 @@ use super::{Learner, Outputs};
 use crate::data::TensorBatch;
 use crate::error::require;
 use crate::nn::{Mode, Module, Weights};
-use crate::{Gradients, Result, Tensor, no_grad};
+use crate::{Gradients, Result, Team, Tensor, no_grad};
 
 impl<Model: Module> Learner<Model> {
     /// Trains on one batch at the optimizer's present rates, with no callbacks, and returns the loss.
@@ -25,11 +25,13 @@ impl<Model: Module> Learner<Model> {
         Ok((outputs.detach(), loss, gradients))
     }
 
-    /// Adds the model's answers for `batch` to `outputs`, and leaves the model as it is.
-    pub(super) fn infer(&self, batch: TensorBatch, outputs: &mut Outputs) -> Result<()> {
+    /// Adds the answers for a batch of `items`, of which this is the process's share, and leaves the model as it is.
+    pub(super) fn infer(&self, (batch, items): (TensorBatch, usize), outputs: &mut Outputs) -> Result<()> {
         let answers = no_grad(|| self.outputs(&batch, Mode::Eval))?;
         drop((batch.images, batch.extras));
-        outputs.push(&answers, &batch.labels)
+        Tensor::evaluate([&answers, &batch.labels])?;
+        let team = Team::current();
+        outputs.push(&team.gather(answers, items)?, &team.gather(batch.labels, items)?)
     }
 
     fn outputs(&self, batch: &TensorBatch, mode: Mode) -> Result<Tensor> {
@@ -46,7 +48,14 @@ impl<Model: Module> Learner<Model> {
         let train = self.data.train();
         require(train.batch_count() > 0, || "the training set has no batches; give it some items".into())?;
         let norms_adapt = self.model.statistics().iter().any(|(_, statistic)| !statistic.is_frozen());
-        require(train.batch_size() > 1 || !norms_adapt, || {
+        let (processes, fewest) = (Team::current().size(), 1 + usize::from(norms_adapt));
+        require(processes == 1 || train.batch_size() >= fewest * processes, || {
+            let (size, least) = (train.batch_size(), fewest * processes);
+            format!(
+                "{processes} processes cannot share batches of {size}; give a batch size of {least} or more"
+            )
+        })?;
+        require(train.batch_size() >= fewest, || {
             "batch norm cannot train on one image at a time; give a batch size of 2 or more".into()
         })
     }

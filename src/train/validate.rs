@@ -4,7 +4,7 @@ use super::{Learner, Outputs, Validation};
 use crate::data::{Batches, ImageLoader, Loader};
 use crate::metrics::Predictions;
 use crate::nn::Module;
-use crate::{Classifier, Description, Error, Interpretation, Result};
+use crate::{Classifier, Description, Error, Interpretation, Result, Team};
 
 /// Test-time augmentation takes this many augmented passes.
 const AUGMENTED_PASSES: usize = 4;
@@ -53,7 +53,7 @@ impl<Model: Module> Learner<Model> {
 
     fn validate_epoch(&self, batches: &dyn Batches, epoch: usize) -> Result<Validation> {
         let mut outputs = Outputs::new(self.data.label_kind());
-        for batch in batches.epoch(epoch) {
+        for batch in batches.shares_from(epoch, 0, Team::current().share()) {
             self.infer(batch?, &mut outputs)?;
         }
         outputs.validation(&*self.loss)

@@ -16,7 +16,9 @@ use tapetum::train::{
 };
 use tapetum::{Error, Result};
 
-use crate::support::{Layers, Seen, assert_refused, image_learner, point_learner, tinted_block, values};
+use crate::support::{
+    Layers, Seen, assert_refused, image_learner, point_learner, tinted_block, values, watch,
+};
 
 /// What `with_everything` saved after its second batch of phase 1, in the first release.
 const VERSION_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/checkpoint-v1.safetensors");
@@ -205,4 +207,20 @@ fn a_checkpoint_with_any_number_or_tensor_changed_resumes_or_is_refused() {
         refusals += usize::from(outcome.is_err());
     }
     assert!((30..150).contains(&refusals), "{refusals}");
+}
+
+#[test]
+fn reading_results_late_changes_neither_the_fit_nor_its_resuming() {
+    let outcome = |is_late| {
+        let mut learner = with_everything().read_late(is_late);
+        learner.fit_phases(&phases()).unwrap();
+        let scores = Vec::from_iter(learner.recorder.epochs.iter().map(|epoch| epoch.scores.clone()));
+        (values(&learner.model), learner.recorder.steps, scores)
+    };
+    assert!(outcome(true) == outcome(false));
+    assert!(check_every_resume(|| with_everything().read_late(true), &phases()) > 0);
+
+    let (watcher, read) = watch(|training| training.recorder.steps.len());
+    point_learner().read_late(true).callback(watcher).fit(1, 0.01).unwrap();
+    assert_eq!(*read.borrow(), [0, 1, 2, 3, 4]);
 }

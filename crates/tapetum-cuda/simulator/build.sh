@@ -18,4 +18,5 @@ library() {
 library libcuda.so.1 "$sources/driver.cpp" "$sources/launch.cpp" -ldl -Wl,--no-as-needed -lm
 library libcudnn.so.9 "$sources/cudnn.cpp" libcuda.so.1
 library libcublasLt.so.12 "$sources/cublas.cpp" libcuda.so.1
+library libnccl.so.2 "$sources/nccl.cpp" libcuda.so.1
 library nvrtc/libnvrtc.so.12 "$sources/nvrtc.cpp"

@@ -57,6 +57,7 @@ CUresult cuGetExportTable(const void**, const CUuuid*) { return CUDA_ERROR_NOT_S
 CUresult cuDeviceGetCount(int* count) { return *count = 2, CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice* device, int index) { return *device = index, CUDA_SUCCESS; }
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return *bytes = MEMORY, CUDA_SUCCESS; }
+CUresult cuMemGetInfo(size_t* free, size_t* total) { ENTER; return *free = MEMORY / 2, *total = MEMORY, CUDA_SUCCESS; }
 
 CUresult cuDeviceGetName(char* name, int length, CUdevice device) {
     return std::snprintf(name, length, "Simulated sm_%d0", 8 + device), CUDA_SUCCESS;

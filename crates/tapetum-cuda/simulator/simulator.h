@@ -1,4 +1,4 @@
-// Stand-ins for NVIDIA's four libraries, which run the back end on the processor for its tests. They are
+// Stand-ins for NVIDIA's libraries, which run the back end on the processor for its tests. They are
 // compiled against NVIDIA's headers, so every signature and constant is the real one.
 #pragma once
 

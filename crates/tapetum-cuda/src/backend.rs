@@ -34,7 +34,7 @@ pub struct Cuda {
     precision: Precision,
     avoid: Avoid,
     cache: Option<PathBuf>,
-    queue: Arc<Queue>,
+    pub(crate) queue: Arc<Queue>,
     compiler: Compiler,
     /// Also guards the handles of the libraries.
     machine: Mutex<Machine>,
@@ -159,7 +159,7 @@ impl Cuda {
     }
 
     /// The buffer itself if it is this device's already, and else a copy.
-    fn adopt(&self, buffer: &Arc<dyn Buffer>) -> Result<Arc<CudaBuffer>, Error> {
+    pub(crate) fn adopt(&self, buffer: &Arc<dyn Buffer>) -> Result<Arc<CudaBuffer>, Error> {
         let own = (buffer.clone() as Arc<dyn Any + Send + Sync>).downcast::<CudaBuffer>().ok();
         if let Some(own) = own.filter(|own| Arc::ptr_eq(&own.queue, &self.queue)) {
             return Ok(own);
@@ -182,7 +182,7 @@ impl Backend for Cuda {
     }
 
     fn own_memory(&self) -> Option<u64> {
-        Some(self.gpu.memory_bytes as u64)
+        Some(self.queue.context.free_bytes as u64)
     }
 
     fn precision(&self) -> Precision {

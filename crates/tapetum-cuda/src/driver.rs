@@ -35,6 +35,8 @@ pub struct Context {
     capture: Handle<Stream, CUresult>,
     pool: sys::CUmemoryPool,
     memory_bytes: usize,
+    /// What other programs had left when it started.
+    pub free_bytes: usize,
     raw: sys::CUcontext,
     _primary: Handle<sys::CUdevice, CUresult>,
 }
@@ -114,20 +116,24 @@ impl Context {
             let (pool, mut threshold) = (out!(cuDeviceGetDefaultMemPool(device))?, u64::MAX);
             let attribute = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             call!(cuMemPoolSetAttribute(pool, attribute, (&raw mut threshold).cast()))?;
-            let stream = || {
-                let stream = out!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
-                Ok::<_, Error>(Handle::new(stream, sys::cuStreamDestroy_v2))
-            };
+            let mut memory_bytes = 0;
+            let free_bytes = out!(cuMemGetInfo_v2(&mut memory_bytes))?;
             Ok(Arc::new(Self {
                 compute: stream()?,
                 transfer: stream()?,
                 capture: stream()?,
                 pool,
-                memory_bytes: out!(cuDeviceTotalMem_v2(device))?,
+                memory_bytes,
+                free_bytes,
                 raw,
                 _primary,
             }))
         }
+    }
+
+    /// One more stream, which must be dropped before the context is.
+    pub fn stream(&self) -> Result<Handle<Stream, CUresult>, Error> {
+        self.enter().and_then(|()| stream())
     }
 
     /// Makes the context current on this thread, as every other call needs.
@@ -219,6 +225,15 @@ impl Context {
             let graph = recorded.and(graph)?;
             Ok(self.own(out!(cuGraphInstantiateWithFlags(graph.raw(), 0))?, sys::cuGraphExecDestroy))
         }
+    }
+}
+
+/// A stream of the current context.
+fn stream() -> Result<Handle<Stream, CUresult>, Error> {
+    // SAFETY: the stream is new, and is given its own destructor.
+    unsafe {
+        let stream = out!(cuStreamCreate(sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+        Ok(Handle::new(stream, sys::cuStreamDestroy_v2))
     }
 }
 

@@ -20,6 +20,7 @@ mod handle;
 mod kernel;
 mod layout;
 mod lower;
+mod nccl;
 mod options;
 mod queue;
 mod routine;
@@ -28,5 +29,6 @@ mod survey;
 
 pub use backend::Cuda;
 pub use executable::LaunchTime;
+pub use nccl::{Ring, RingId, RingSum};
 pub use options::{Avoid, CudaOptions};
 pub use survey::{Gpu, Library, Survey};

@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use std::{env, fs, mem};
 
 /// The folders of the wheels under `site-packages/nvidia`: one for CUDA 13, and one a library for CUDA 12.
-const WHEELS: [&str; 4] = ["cu13", "cuda_nvrtc", "cublas", "cudnn"];
+const WHEELS: [&str; 5] = ["cu13", "cuda_nvrtc", "cublas", "cudnn", "nccl"];
 
 /// The toolkit, and the driver in containers and under WSL.
 const SYSTEM: [&str; 3] = ["/usr/local/cuda/lib64", "/usr/local/nvidia/lib64", "/usr/lib/wsl/lib"];

@@ -44,19 +44,23 @@ mod workers;
 
 pub use augment::{Augment, Flip, Operation, Policy, Transform};
 pub use block::{DataBlock, DataLoaders, DryRun, Evaluation, Report};
+pub use check::Thumbnails;
 pub use classes::Classes;
 pub use error::{Error, ImageFault, Result};
 pub use fetch::{Fetcher, KnownData};
 pub use home::cache_folder;
 pub use limits::{MAX_BATCH_BYTES, MAX_EXPANSION, MAX_FILE_BYTES, MAX_PIXELS, MAX_SIDE};
 pub use loader::{
-    Batch, CacheBudget, CacheUsage, ChannelStatistics, Epoch, FileBatch, FileLoader, Loader, Record, Targets,
+    Batch, CacheBudget, CacheUsage, ChannelStatistics, Epoch, FileBatch, FileLoader, Loader, Record, Share,
+    Targets,
 };
 pub use memory::memory_ceiling;
 pub use pixels::{Channels, Image, Preprocess, Resize, Size, Window};
 pub use problem::{Problem, ProblemKind};
 pub use progress::{Progress, Stage};
 pub use random::Random;
-pub use source::{Dataset, FileIndex, Inputs, Item, Label, Listing, Row, Set, Source, SourceOptions, Table};
+pub use source::{
+    Dataset, FileIndex, Idx, Inputs, Item, Label, Listing, Row, Set, Source, SourceOptions, Table,
+};
 pub use split::{GroupBy, Split};
 pub use workers::{Threads, Workers};

@@ -26,6 +26,8 @@ mod tensor;
 
 pub use autograd::{Gradients, no_grad};
 pub use device::Device;
+#[cfg(feature = "cuda")]
+pub use device::ring::GpuRing;
 pub use lazy::Trace;
 pub use operations::{RandomState, RunningStatistics, set_seed};
 pub use tapetum_cpu::{CpuOptions, InstructionSet, Profile, ProfileRow};

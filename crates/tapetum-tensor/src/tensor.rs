@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
-use tapetum_graph::{DataType, Error, HostData, LARGEST_INTEGER, Operation, Shape, Signature};
+use tapetum_graph::{Buffer, DataType, Error, HostData, LARGEST_INTEGER, Operation, Shape, Signature};
 
 use crate::Device;
 use crate::autograd::History;
@@ -128,13 +128,14 @@ impl Tensor {
     }
 
     #[track_caller]
+    pub(crate) fn from_buffer(buffer: Arc<dyn Buffer>, signature: Signature) -> Self {
+        Self::from_node(Node::new(signature, State::Ready(buffer)))
+    }
+
     fn upload(data: HostData, elements: usize, data_type: DataType) -> Self {
         assert!(elements > 0, "a tensor needs at least one element");
         match Device::current().backend().upload(data) {
-            Ok(buffer) => Self::from_node(Node::new(
-                Signature { shape: smallvec![elements], data_type },
-                State::Ready(buffer),
-            )),
+            Ok(buffer) => Self::from_buffer(buffer, Signature { shape: smallvec![elements], data_type }),
             Err(error) => panic!("{error}"),
         }
     }

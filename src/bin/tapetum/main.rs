@@ -5,13 +5,12 @@ mod commands;
 mod flags;
 mod output;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 use commands::{Bench, Check, Demo, Devices, Evaluate, Export, Models, Predict, Train};
-use tapetum::Error;
-use tapetum::progress::note;
+use tapetum::{Error, Team};
 
 /// Trains image classifiers.
 #[derive(Parser)]
@@ -43,8 +42,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Demo(command) => command.run(),
-        Command::Train(command) => command.run(),
+        Command::Demo(command) => Team::run(|_| command.run()),
+        Command::Train(command) => Team::run(|_| command.run()),
         Command::Check(command) => command.run(),
         Command::Predict(command) => command.run(),
         Command::Evaluate(command) => command.run(),
@@ -58,7 +57,7 @@ fn main() -> ExitCode {
         // The reader has all that it wants, as `head` does.
         Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
-            note(format_args!("error: {}", output::one_line(&error)));
+            let _ = writeln!(io::stderr(), "error: {}", output::one_line(&error));
             if let Error::Interrupted = error {
                 tapetum::train::Signals::pass_on();
             }

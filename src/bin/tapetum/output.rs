@@ -7,7 +7,7 @@ use std::path::Path;
 
 use clap::Args;
 use serde::Serialize;
-use tapetum::{Error, Result};
+use tapetum::{Error, Result, Team};
 
 /// What messages call stdout.
 pub const STANDARD_OUTPUT: &str = "standard output";
@@ -21,6 +21,9 @@ pub struct Format {
 
 impl Format {
     pub fn print(&self, result: &(impl Serialize + Display)) -> Result<()> {
+        if !Team::current().leads() {
+            return Ok(());
+        }
         let text = if self.json { to_json(result) } else { result.to_string() };
         writeln!(io::stdout(), "{text}").map_err(Error::io(STANDARD_OUTPUT.as_ref()))
     }

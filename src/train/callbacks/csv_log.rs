@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::Result;
 use crate::train::{Callback, Flow, Training, Validation};
+use crate::{Result, Team};
 
 /// [Saves](crate::train::Recorder::save_csv) the table of all epochs so far, after each one.
 #[derive(Clone, Debug)]
@@ -19,10 +19,10 @@ impl CsvLog {
 impl Callback for CsvLog {
     // A path that cannot be written is found out before any time is spent.
     fn before_fit(&mut self, training: &mut Training) -> Result<()> {
-        training.recorder.save_csv(&self.0)
+        if Team::current().leads() { training.recorder.save_csv(&self.0) } else { Ok(()) }
     }
 
     fn after_epoch(&mut self, training: &mut Training, _: Option<&Validation>) -> Result<Flow> {
-        training.recorder.save_csv(&self.0).map(|()| Flow::Continue)
+        self.before_fit(training).map(|()| Flow::Continue)
     }
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use crate::train::{Callback, Checkpoint, Position, Training};
-use crate::{Error, Result};
+use crate::{Error, Result, Team};
 
 /// A write that is quicker than this is never worth sparing.
 const QUICK_WRITE: Duration = Duration::from_millis(100);
@@ -77,6 +77,11 @@ impl SaveCheckpoints {
     }
 
     fn save(&mut self, checkpoint: Checkpoint) -> Result<()> {
+        // The others must go on until the leader has written, and its end then ends them.
+        if !Team::current().leads() {
+            self.last_write = Instant::now();
+            return Ok(());
+        }
         let start = Instant::now();
         (self.write)(checkpoint)?;
         (self.last_write, self.write_time) = (Instant::now(), start.elapsed());

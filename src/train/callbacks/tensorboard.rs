@@ -9,7 +9,7 @@ use crc::{CRC_32_ISCSI, Crc};
 
 use crate::protobuf::Message;
 use crate::train::{Callback, Flow, Training, Validation};
-use crate::{Error, Result};
+use crate::{Error, Result, Team, Tensor};
 
 // The fields of `Event`, in TensorBoard's `event.proto`.
 const WALL_TIME: u64 = 1;
@@ -71,6 +71,9 @@ impl TensorBoard {
 
 impl Callback for TensorBoard {
     fn before_fit(&mut self, training: &mut Training) -> Result<()> {
+        if !Team::current().leads() {
+            return Ok(());
+        }
         // TensorBoard reads a folder's files in the order of their names.
         let began = now();
         let name = format!("events.out.tfevents.{}.{:09}.tapetum", began.as_secs(), began.subsec_nanos());
@@ -80,11 +83,11 @@ impl Callback for TensorBoard {
         self.write(training.recorder.steps.len() + 1, SESSION_LOG, Message::default().integer(STATUS, START))
     }
 
-    fn after_batch(&mut self, training: &mut Training) -> Result<Flow> {
+    fn after_step(&mut self, training: &mut Training, _: &Tensor) -> Result<()> {
         let last = training.recorder.steps.last().into_iter();
         let scalars =
             last.flat_map(|step| [("step/loss".into(), step.loss), ("step/learning_rate".into(), step.rate)]);
-        self.write_scalars(training, scalars)
+        self.write_scalars(training, scalars).map(drop)
     }
 
     fn after_epoch(&mut self, training: &mut Training, _: Option<&Validation>) -> Result<Flow> {

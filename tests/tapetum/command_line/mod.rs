@@ -2,6 +2,8 @@
 
 mod devices;
 mod export;
+#[cfg(unix)]
+mod head_first;
 mod honesty;
 #[cfg(target_os = "linux")]
 mod limits;
@@ -11,6 +13,8 @@ mod refusals;
 mod report;
 #[cfg(unix)]
 mod resume;
+#[cfg(unix)]
+mod team;
 mod train;
 
 use std::path::PathBuf;

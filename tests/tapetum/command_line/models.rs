@@ -9,7 +9,7 @@ use super::Scratch;
 
 impl Scratch {
     /// Random weights for `config`, which has no classifier, in the folder `name`.
-    fn write_body(&self, name: &str, config: &Value) {
+    pub(super) fn write_body(&self, name: &str, config: &Value) {
         let path = |file: &str| format!("{name}/{file}");
         let preprocessor = json!({"image_mean": [0.5, 0.5, 0.5], "image_std": [0.5, 0.5, 0.5], "size": 64});
         self.write(&path("preprocessor_config.json"), preprocessor.to_string());
@@ -24,7 +24,7 @@ fn timm(name: &str, arguments: Value) -> Value {
     json!({"architecture": name, "num_classes": 0, "model_args": arguments, "pretrained_cfg": inputs})
 }
 
-fn dinov2() -> Value {
+pub(super) fn dinov2() -> Value {
     json!({"model_type": "dinov2", "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "patch_size": 16})
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 
 use serde_json::Value;
@@ -13,14 +13,15 @@ use tapetum::train::Checkpoint;
 use super::{Outcome, QUICK, Scratch};
 use crate::support::tinted;
 
-const RESULTS: [&str; 5] = ["log.csv", "model.safetensors", "report.html", "split.csv", "summary.json"];
+pub(super) const RESULTS: [&str; 5] =
+    ["log.csv", "model.safetensors", "report.html", "split.csv", "summary.json"];
 
 /// A run that never finishes by itself.
 const ENDLESS: &str = "train data --arch small_resnet --epochs 1000000 --batch-size 8 --threads 1";
 
 impl Scratch {
     /// What `folder` holds of results, checkpoints and hidden files, sorted.
-    fn run_files(&self, folder: &str) -> Vec<String> {
+    pub(super) fn run_files(&self, folder: &str) -> Vec<String> {
         let names = fs::read_dir(self.path(folder)).unwrap().map(|entry| entry.unwrap().file_name());
         let mut names = Vec::from_iter(names.map(|name| name.into_string().unwrap()));
         names.retain(|name| {
@@ -30,44 +31,27 @@ impl Scratch {
         names
     }
 
-    fn bytes(&self, name: &str) -> Vec<u8> {
+    pub(super) fn bytes(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }
 
     /// Sends `signal` once the first epoch's row is out. Gives the signal that ended the run, and its stderr.
-    fn stop(&self, line: &str, signal: &str) -> (Option<i32>, String) {
-        let mut child = self.command(line).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut reader, mut stderr) = (BufReader::new(child.stderr.take().unwrap()), String::new());
-        while !stderr.contains("train_loss") {
-            assert!(reader.read_line(&mut stderr).unwrap() > 0, "{stderr}");
-        }
-        let kill = format!("kill -s {signal} {}", child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        reader.read_to_string(&mut stderr).unwrap();
-        (child.wait().unwrap().signal(), stderr)
+    pub(super) fn stop(&self, line: &str, signal: &str) -> (Option<i32>, String) {
+        let (status, stderr) =
+            after_a_row(self.command(line), |process| format!("kill -s {signal} {process}"));
+        (status.signal(), stderr)
     }
-}
 
-#[test]
-fn twenty_kills_at_random_moments_all_resume_to_the_same_model() {
-    let scratch = Scratch::new();
-    scratch.write_weights();
-    let mut random = Random::new(0, 0, 0);
-    let everything = "--lr auto --ema 0.8 --mixup --accumulate 2 --clip 0.5 --patience 2";
-    for (flags, kills) in [("--seed 1", 12), (everything, 8)] {
-        let line = |out: &str| {
-            format!(
-                "train data --arch ./weights --epochs 2 --batch-size 12 {flags} --checkpoint-every 0s --out {out}"
-            )
-        };
-        let start = Instant::now();
-        let unbroken = scratch.json(&line("unbroken --threads 1 --overwrite"));
+    /// Starts `line` again and again, and kills it so many times at random moments. Each run that finishes must have
+    /// the unbroken one's model.
+    pub(super) fn check_kills(&self, line: &str, kills: usize) {
+        let (mut random, start) = (Random::new(0, 0, 0), Instant::now());
+        let unbroken = self.json(&format!("{line} --out unbroken --threads 1 --overwrite"));
         let (length, mut killed) = (start.elapsed(), 0);
         while killed < kills {
-            // One run is killed again and again, until it finishes.
             loop {
                 let threads = 1 + random.up_to(1);
-                let mut command = scratch.command(&line(&format!("run --resume --threads {threads}")));
+                let mut command = self.command(&format!("{line} --out run --resume --threads {threads}"));
                 let mut child = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
                 if killed < kills {
                     std::thread::sleep(length.mul_f32(random.uniform(0.0, 0.6)));
@@ -81,14 +65,38 @@ fn twenty_kills_at_random_moments_all_resume_to_the_same_model() {
                 killed += 1;
             }
             assert!(
-                scratch.bytes("run/model.safetensors") == scratch.bytes("unbroken/model.safetensors"),
-                "{flags}"
+                self.bytes("run/model.safetensors") == self.bytes("unbroken/model.safetensors"),
+                "{line}"
             );
-            let summary: Value = serde_json::from_str(&scratch.read("run/summary.json")).unwrap();
+            let summary: Value = serde_json::from_str(&self.read("run/summary.json")).unwrap();
             assert!(["accuracy", "epochs", "rate"].iter().all(|key| summary[key] == unbroken[key]));
-            assert_eq!(scratch.run_files("run"), RESULTS);
-            fs::remove_dir_all(scratch.path("run")).unwrap();
+            assert_eq!(self.run_files("run"), RESULTS);
+            fs::remove_dir_all(self.path("run")).unwrap();
         }
+    }
+}
+
+/// Runs the shell line that `action` makes of the process's number, once the first epoch's row is out.
+pub(super) fn after_a_row(mut command: Command, action: impl FnOnce(u32) -> String) -> (ExitStatus, String) {
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let (mut reader, mut stderr) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+    while !stderr.contains("train_loss") {
+        assert!(reader.read_line(&mut stderr).unwrap() > 0, "{stderr}");
+    }
+    assert!(Command::new("sh").args(["-c", &action(child.id())]).status().unwrap().success());
+    reader.read_to_string(&mut stderr).unwrap();
+    (child.wait().unwrap(), stderr)
+}
+
+#[test]
+fn twenty_kills_at_random_moments_all_resume_to_the_same_model() {
+    let scratch = Scratch::new();
+    scratch.write_weights();
+    let everything = "--lr auto --ema 0.8 --mixup --accumulate 2 --clip 0.5 --patience 2";
+    for (flags, kills) in [("--seed 1", 12), (everything, 8)] {
+        let line =
+            format!("train data --arch ./weights --epochs 2 --batch-size 12 {flags} --checkpoint-every 0s");
+        scratch.check_kills(&line, kills);
     }
 }
 

@@ -12,7 +12,7 @@ use crate::source::Origin;
 use crate::split::Groups;
 use crate::{
     CacheBudget, Channels, Classes, DataLoaders, Error, Item, Loader, Preprocess, Problem, ProblemKind,
-    Report, Result, Set, Size, Source,
+    Report, Resize, Result, Set, Size, Source,
 };
 
 const DEFAULT_SIZE: Size = Size::new(224, 224);
@@ -129,10 +129,17 @@ impl DataBlock {
         let is_grey =
             |item: &Item| matches!(&item.origin, Origin::Memory(image) if image.channels() == Channels::Grey);
         let own_channels = || if source.items.iter().all(is_grey) { Channels::Grey } else { Channels::Rgb };
-        let standard = Preprocess::new(self.size.or_else(small).unwrap_or(DEFAULT_SIZE));
+        let by_rule = || {
+            let (rule, sizes) =
+                (self.whole_frame.as_ref()?, source.sample().into_iter().map(|(size, _)| size));
+            Some(Vec::from_iter(sizes)).filter(|sizes| !sizes.is_empty()).map(|sizes| rule(&sizes))
+        };
+        let standard = Preprocess::new(self.size.or_else(by_rule).or_else(small).unwrap_or(DEFAULT_SIZE));
+        let resize =
+            self.resize.unwrap_or(if self.whole_frame.is_some() { Resize::Squish } else { standard.resize });
         let channels = self.channels.unwrap_or_else(own_channels);
         let background = self.background.unwrap_or(standard.background);
-        Preprocess { resize: self.resize, channels, background, ..standard }.checked()
+        Preprocess { resize, channels, background, ..standard }.checked()
     }
 
     /// The final split. `groups` starts as the user's own, and gains the relatives if the split can honour them.

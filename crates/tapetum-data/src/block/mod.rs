@@ -41,7 +41,8 @@ pub struct DataBlock {
     classes: Option<Vec<String>>,
     split: Split,
     size: Option<Size>,
-    resize: Resize,
+    resize: Option<Resize>,
+    whole_frame: Option<Arc<SizeRule>>,
     channels: Option<Channels>,
     background: Option<[u8; 3]>,
     augment: Augment,
@@ -54,6 +55,8 @@ pub struct DataBlock {
     cache: CacheBudget,
     workers: Arc<dyn Workers>,
 }
+
+type SizeRule = dyn Fn(&[Size]) -> Size + Send + Sync;
 
 #[derive(Clone)]
 enum Input {
@@ -79,7 +82,8 @@ impl DataBlock {
             classes: None,
             split: Split::default(),
             size: None,
-            resize: Resize::default(),
+            resize: None,
+            whole_frame: None,
             channels: None,
             background: None,
             augment: Augment::none(),
@@ -127,7 +131,13 @@ impl DataBlock {
 
     /// How images of another shape are brought to size. By default they are cropped.
     pub fn resize(self, resize: Resize) -> Self {
-        Self { resize, ..self }
+        Self { resize: Some(resize), ..self }
+    }
+
+    /// Changes two defaults, so that the model sees all of every image: images are squished, to the size that
+    /// `rule` picks from the sizes of a few of them. A [`size`](Self::size) or [`resize`](Self::resize) still wins.
+    pub fn whole_frame(self, rule: impl Fn(&[Size]) -> Size + Send + Sync + 'static) -> Self {
+        Self { whole_frame: Some(Arc::new(rule)), ..self }
     }
 
     /// The model's channels. By default RGB, unless every image is in memory and grey, as in idx files.

@@ -51,11 +51,16 @@ impl Portrait {
         let (first, second) = (self.0.resize(size), other.0.resize(size));
         let (first_grey, second_grey) =
             (first.to_channels(Channels::Grey), second.to_channels(Channels::Grey));
-        let brightness = || differences(first_grey.pixels(), second_grey.pixels());
         differences(first.pixels(), second.pixels()).all(|difference| difference <= COLOUR_TOLERANCE)
-            && brightness().all(|difference| difference <= BRIGHTNESS_TOLERANCE)
-            && (first == second || mean_square(brightness(), size) < NOISE_SHARE * variance(&first_grey))
+            && differences(first_grey.pixels(), second_grey.pixels())
+                .all(|difference| difference <= BRIGHTNESS_TOLERANCE)
+            && (first == second || stands_out(&first_grey, &second_grey))
     }
+}
+
+/// Whether what two grey images of one size have in common is far stronger than their difference.
+pub(super) fn stands_out(first: &Image, second: &Image) -> bool {
+    mean_square(differences(first.pixels(), second.pixels()), first.size()) < NOISE_SHARE * variance(first)
 }
 
 fn differences<'a>(first: &'a [u8], second: &'a [u8]) -> impl Iterator<Item = u8> + 'a {

@@ -5,6 +5,8 @@ mod likeness;
 mod neighbours;
 mod relatives;
 mod scan;
+mod thumbnails;
 
 pub(crate) use relatives::Relatives;
 pub(crate) use scan::{Fingerprint, scan};
+pub use thumbnails::Thumbnails;

@@ -94,7 +94,11 @@ fn draw_evenly(loader: &Loader, random: &mut Random) -> Vec<usize> {
 pub(super) fn build(loader: &Loader, epoch: usize, first: usize, indices: &[usize]) -> Vec<Result<Batch>> {
     let corpus = &loader.corpus;
     let image_bytes = loader.preprocess().image_bytes();
-    let mut batches: Vec<Batch> = (indices.chunks(loader.batch_size()))
+    let places = Vec::from_iter((0..indices.len()).step_by(loader.batch_size()).map(|start| {
+        let own = loader.share.served(loader.batch_size().min(indices.len() - start));
+        start + own.start..start + own.end
+    }));
+    let mut batches: Vec<Batch> = (places.iter().map(|places| &indices[places.clone()]))
         .map(|indices| Batch {
             pixels: vec![0; indices.len() * image_bytes],
             shape: loader.preprocess().batch_shape(indices.len()),
@@ -104,7 +108,8 @@ pub(super) fn build(loader: &Loader, epoch: usize, first: usize, indices: &[usiz
         .collect();
 
     let slots = batches.iter_mut().flat_map(|batch| batch.pixels.chunks_exact_mut(image_bytes));
-    let fill = |((slot, &index), position): ((&mut [u8], &usize), usize)| {
+    let fill = |(slot, place): (&mut [u8], usize)| {
+        let (index, position) = (indices[place], first + place);
         // A balanced epoch repeats items, and each repeat must look different.
         let key = if loader.order == Order::Balanced { position } else { index };
         let image = if loader.augments {
@@ -114,8 +119,12 @@ pub(super) fn build(loader: &Loader, epoch: usize, first: usize, indices: &[usiz
         };
         image.map(|image| slot.copy_from_slice(image.pixels())).map_err(Box::new)
     };
-    let outcomes =
-        workers::map(&*loader.workers, slots.zip(indices).zip(first..), TASK_BYTES / image_bytes, fill);
+    let outcomes = workers::map(
+        &*loader.workers,
+        slots.zip(places.into_iter().flatten()),
+        TASK_BYTES / image_bytes,
+        fill,
+    );
 
     let mut outcomes = outcomes.into_iter();
     let settle = |batch: Batch| {

@@ -6,6 +6,7 @@ mod corpus;
 mod epoch;
 mod files;
 mod prefetch;
+mod share;
 mod statistics;
 pub(crate) mod store;
 
@@ -19,6 +20,7 @@ pub(crate) use corpus::Corpus;
 pub use epoch::Epoch;
 pub use files::{FileBatch, FileLoader};
 use serde::{Deserialize, Serialize};
+pub use share::Share;
 pub use statistics::ChannelStatistics;
 use xxhash_rust::xxh3::Xxh3;
 
@@ -56,10 +58,12 @@ pub struct Loader {
     corpus: Arc<Corpus>,
     indices: Arc<[usize]>,
     batch_size: usize,
+    most_batches: usize,
+    share: Share,
     order: Order,
     augments: bool,
     seed: u64,
-    workers: Arc<dyn Workers>,
+    pub(crate) workers: Arc<dyn Workers>,
 }
 
 impl Loader {
@@ -75,6 +79,8 @@ impl Loader {
             corpus,
             indices,
             batch_size: DEFAULT_BATCH_SIZE,
+            most_batches: usize::MAX,
+            share: Share::WHOLE,
             order: Order::Listed,
             augments: false,
             seed,
@@ -117,7 +123,7 @@ impl Loader {
     pub fn batch_count(&self) -> usize {
         match self.order {
             Order::Listed => self.len().div_ceil(self.batch_size()),
-            Order::Shuffled | Order::Balanced => self.len() / self.batch_size(),
+            Order::Shuffled | Order::Balanced => self.most_batches.min(self.len() / self.batch_size()),
         }
     }
 
@@ -241,6 +247,16 @@ impl Loader {
     /// 100 times as often as another.
     pub fn balanced(&self) -> Self {
         Self { order: Order::Balanced, ..self.clone() }
+    }
+
+    /// Shuffled or balanced epochs that end after so many `batches`, each drawn afresh from all the images.
+    pub fn shortened(&self, batches: usize) -> Self {
+        Self { most_batches: batches.max(1), ..self.clone() }
+    }
+
+    /// The same batches, of which only a `share` is loaded. Each image looks as it does in the whole batch.
+    pub fn with_share(&self, share: Share) -> Self {
+        Self { share, ..self.clone() }
     }
 
     /// The same loader with another batch size.

@@ -13,6 +13,37 @@ const GZIP: [u8; 2] = [0x1F, 0x8B];
 /// The name of an images file has the first of a pair, and that of its labels file has the second.
 const NAME_PAIRS: [(&str, &str); 2] = [("images-idx3", "labels-idx1"), ("images.idx3", "labels.idx1")];
 
+/// The contents of an MNIST-style pair of idx files.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Idx {
+    /// That of each image.
+    pub size: Size,
+    /// The grey images, one after another.
+    pub pixels: Vec<u8>,
+    /// One for each image.
+    pub labels: Vec<u8>,
+}
+
+impl Idx {
+    /// Reads the two files, gzipped or not.
+    pub fn read(images: &Path, labels: &Path) -> Result<Self> {
+        Self::parse((images, &file::read(images)?), (labels, &file::read(labels)?))
+    }
+
+    fn parse(images: (&Path, &[u8]), labels: (&Path, &[u8])) -> Result<Self> {
+        let ([count, height, width], pixels) =
+            parse(images.1).map_err(|message| Error::data(images.0, message))?;
+        let ([label_count], classes) = parse(labels.1).map_err(|message| Error::data(labels.0, message))?;
+        if count != label_count {
+            let message =
+                format!("has {label_count} labels for {count} images; use the two files of one pair");
+            return Err(Error::data(labels.0, message));
+        }
+        Ok(Self { size: Size::new(width, height), pixels: pixels.into_owned(), labels: classes.into_owned() })
+    }
+}
+
 /// The labels file that goes with `path`, if `path` is named like an images file.
 pub(super) fn labels_path(path: &Path) -> Option<PathBuf> {
     let name = path.file_name()?.to_str()?;
@@ -54,19 +85,12 @@ pub(super) fn items(
     images: (&Path, &[u8]),
     labels: (&Path, &[u8]),
 ) -> Result<impl Iterator<Item = Item> + use<>> {
-    let ([count, height, width], pixels) =
-        parse(images.1).map_err(|message| Error::data(images.0, message))?;
-    let ([label_count], classes) = parse(labels.1).map_err(|message| Error::data(labels.0, message))?;
-    if count != label_count {
-        let message = format!("has {label_count} labels for {count} images; use the two files of one pair");
-        return Err(Error::data(labels.0, message));
-    }
-    let size = Size::new(width, height);
+    let Idx { size, pixels, labels } = Idx::parse(images, labels)?;
     let images: Result<Vec<Image>> = pixels
         .chunks_exact(size.area())
         .map(|pixels| Image::from_pixels(size, Channels::Grey, pixels.to_vec()))
         .collect();
-    let labelled = images?.into_iter().zip(classes.into_owned()).enumerate();
+    let labelled = images?.into_iter().zip(labels).enumerate();
     Ok(labelled.map(|(index, (image, class))| {
         Item::new(index.to_string(), Origin::Memory(image), vec![class.to_string()])
     }))

@@ -15,6 +15,7 @@ mod walk;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use idx::Idx;
 pub use inputs::Inputs;
 pub(crate) use item::Origin;
 pub use item::{Dataset, Item, Set};
@@ -196,14 +197,19 @@ impl Source {
     /// The median size of a few images spread through the list, and [`Channels::Grey`] if all of those are.
     /// `None` if none of them can be read.
     pub fn typical_image(&self) -> Option<(Size, Channels)> {
+        let samples = self.sample();
+        let is_grey = samples.iter().all(|&(_, channels)| channels == Channels::Grey);
+        Some((samples.get(samples.len() / 2)?.0, if is_grey { Channels::Grey } else { Channels::Rgb }))
+    }
+
+    /// A few images spread through the list, the smallest first.
+    pub(crate) fn sample(&self) -> Vec<(Size, Channels)> {
         const SAMPLES: usize = 5;
         let spread = self.items.iter().step_by((self.items.len() / SAMPLES).max(1));
         let images = spread.filter_map(|item| item.open().ok()).take(SAMPLES);
-        let mut samples: Vec<(Size, Channels)> =
-            images.map(|image| (image.size(), image.channels())).collect();
+        let mut samples = Vec::from_iter(images.map(|image| (image.size(), image.channels())));
         samples.sort_by_key(|(size, _)| size.area());
-        let is_grey = samples.iter().all(|&(_, channels)| channels == Channels::Grey);
-        Some((samples.get(samples.len() / 2)?.0, if is_grey { Channels::Grey } else { Channels::Rgb }))
+        samples
     }
 
     pub(crate) fn leave_out_unknown(&mut self, classes: &Classes) {

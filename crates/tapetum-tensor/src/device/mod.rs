@@ -12,6 +12,8 @@ use crate::scoped;
 
 #[cfg(feature = "cuda")]
 mod gpu;
+#[cfg(feature = "cuda")]
+pub(crate) mod ring;
 
 static DEFAULT: RwLock<Option<Device>> = RwLock::new(None);
 

@@ -9,7 +9,7 @@ use tapetum::Result;
 use tapetum::data::Size;
 use tapetum::models::Architecture;
 use tapetum::nn::Mode;
-use tapetum::recipes::{Benchmark, Recipe};
+use tapetum::recipes::Benchmark;
 
 use crate::flags::{DeviceFlags, ProfileFlag, values};
 use crate::output::Format;
@@ -17,7 +17,7 @@ use crate::output::Format;
 #[derive(Args)]
 pub struct Bench {
     /// A short name, such as resnet18
-    #[arg(long, value_name = "NAME", default_value_t = Recipe::default().architecture)]
+    #[arg(long, value_name = "NAME", default_value = "resnet34")]
     arch: String,
     /// The step to time
     #[arg(long, default_value = "train")]

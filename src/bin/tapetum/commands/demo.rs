@@ -40,7 +40,7 @@ impl Demo {
         let classes = KnownData::FASHION_MNIST.class_names.iter().copied();
         let source = sample!("train")?.with_valid(sample!("t10k")?).name_classes(classes)?;
         let recipe = Recipe {
-            architecture: "small_resnet".into(),
+            architecture: Some("small_resnet".into()),
             epochs: Some(4),
             rate: LearningRate::Fixed(4e-3),
             augment: Augment::none().flip(Flip::Horizontal),

@@ -57,7 +57,7 @@ fn usable() -> Vec<DeviceName> {
     let works = |index: &usize| {
         survey.usable(*index).inspect_err(|error| note(format_args!("skipped: {error}"))).is_ok()
     };
-    let gpus = (0..survey.gpus.len().max(1)).filter(works).map(DeviceName::Cuda);
+    let gpus = (0..survey.gpus.len().max(1)).filter(works).map(|index| DeviceName::Cuda(Some(index)));
     [DeviceName::Cpu].into_iter().chain(gpus).collect()
 }
 

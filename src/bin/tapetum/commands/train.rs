@@ -1,6 +1,7 @@
 //! `tapetum train`.
 
 use std::num::NonZero;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use tapetum::Result;
@@ -29,16 +30,22 @@ pub struct Train {
 #[derive(Args)]
 #[command(next_help_heading = "Training")]
 struct TrainingFlags {
-    /// A name that `tapetum models` lists, a hub id or a folder [default: resnet34]
+    /// A name that `tapetum models` lists, a hub id or a folder [default: dinov2_small; from scratch resnet34]
     #[arg(long, value_name = "NAME")]
     arch: Option<String>,
     /// Start from random weights
     #[arg(long)]
     from_scratch: bool,
-    /// Epochs after the frozen one [default: 3] or, from scratch, in all [default: 20]; more on little data
+    /// Fit a head on the frozen backbone, and leave fine-tuning out
+    #[arg(long, conflicts_with_all = ["from_scratch", "epochs"])]
+    head_only: bool,
+    /// Fit the whole run into this time, such as 90s, 10m or 2h
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    time: Option<Duration>,
+    /// Epochs in which everything trains; with --arch they follow one frozen epoch [default: by the amount of data]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     epochs: Option<usize>,
-    /// Images in a batch [default: 64, or fewer on little data]
+    /// Images in a batch [default: 32, or 64 from scratch or with --arch and --epochs; fewer on little data]
     #[arg(long, value_name = "N", value_parser = values::training_batch)]
     batch_size: Option<usize>,
     /// The peak learning rate, or `auto` to search for one [default: the architecture's own]
@@ -116,10 +123,12 @@ impl Train {
         let is_from_imagenet =
             KnownData::meant_by(&data.source.data).is_some_and(|known| known.overlaps_imagenet);
         Recipe {
-            architecture: training.arch.clone().unwrap_or_else(|| Recipe::default().architecture),
+            architecture: training.arch.clone(),
             from_scratch: training.from_scratch || is_from_imagenet && training.arch.is_none(),
             allow_seen_images: training.arch.is_some(),
+            head_only: training.head_only,
             epochs: training.epochs,
+            time: training.time,
             batch_size: training.batch_size,
             rate: training.lr.unwrap_or_default(),
             size: data.size,

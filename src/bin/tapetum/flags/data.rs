@@ -17,6 +17,9 @@ pub struct SourceFlags {
     /// Take each label from the first group of this pattern in the file's name
     #[arg(long, value_name = "RE", value_parser = Label::regex, help_heading = "Data")]
     label_regex: Option<Label>,
+    /// Take each label from this column of the table
+    #[arg(long, value_name = "NAME", conflicts_with = "label_regex", help_heading = "Data")]
+    label_column: Option<String>,
     /// Where a table's files are, if not beside it
     #[arg(long, value_name = "DIR|ARCHIVE", help_heading = "Data")]
     images: Option<PathBuf>,
@@ -29,6 +32,7 @@ impl SourceFlags {
     pub fn block(&self) -> DataBlock {
         let block = DataBlock::images(&self.data).strict(self.strict).on_progress(data_listener());
         let block = self.label_regex.clone().into_iter().fold(block, DataBlock::label);
+        let block = self.label_column.iter().map(Label::column).fold(block, DataBlock::label);
         self.images.iter().fold(block, DataBlock::images_in)
     }
 }
@@ -46,12 +50,12 @@ pub struct TrainingDataFlags {
     /// Train on the validation images too, and so report no accuracy
     #[arg(long, help_heading = "Data")]
     train_all: bool,
-    /// The model's input size [default: what pretrained weights expect, or else the images' own, up to 224]
+    /// The model's input size [default: from the weights and the images]
     #[arg(long, value_name = "PX|WxH", value_parser = values::size, help_heading = "Data")]
     pub size: Option<Size>,
-    /// How images of another shape are brought to size
-    #[arg(long, value_name = "crop|pad|squish", default_value_t, help_heading = "Data")]
-    resize: Resize,
+    /// How images of another shape are brought to size [default: squish, or crop from scratch or with --arch and --epochs]
+    #[arg(long, value_name = "crop|pad|squish", help_heading = "Data")]
+    resize: Option<Resize>,
     /// Decides the split, the order, the augmentation and the initial weights
     #[arg(long, value_name = "N", default_value_t, help_heading = "Data")]
     pub seed: u64,
@@ -61,7 +65,8 @@ impl TrainingDataFlags {
     pub fn block(&self) -> DataBlock {
         let split = if self.train_all { Split::none() } else { Split::default() };
         let split = self.group_by.clone().into_iter().fold(split, Split::group_by);
-        let block = self.source.block().split(split).resize(self.resize).seed(self.seed);
+        let block = self.source.block().split(split).seed(self.seed);
+        let block = self.resize.into_iter().fold(block, DataBlock::resize);
         let block = self.label_separator.into_iter().fold(block, DataBlock::label_separator);
         self.size.into_iter().fold(block, DataBlock::size)
     }

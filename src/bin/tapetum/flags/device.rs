@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use clap::{Args, ValueEnum};
 use tapetum::cuda::Survey;
 use tapetum::progress::{Bar, note};
-use tapetum::{CpuOptions, CudaOptions, Device, Precision, Result};
+use tapetum::{CpuOptions, CudaOptions, Device, Precision, Result, Team};
 
 use super::values;
 
@@ -28,7 +28,7 @@ pub struct DeviceFlags {
 pub enum DeviceName {
     Auto,
     Cpu,
-    Cuda(usize),
+    Cuda(Option<usize>),
 }
 
 impl DeviceName {
@@ -41,6 +41,9 @@ impl DeviceName {
                 Device::cpu(CpuOptions { threads, precision, ..CpuOptions::default() })?
             }
             Self::Cuda(index) => {
+                // Slurm may show each process only its own GPU.
+                let index =
+                    index.unwrap_or_else(|| Team::current().local_rank() % Survey::get().gpus.len().max(1));
                 Device::unchecked_cuda(CudaOptions { index, precision, ..CudaOptions::default() }, threads)?
             }
         })
@@ -54,9 +57,12 @@ impl FromStr for DeviceName {
         match text {
             "auto" => Ok(Self::Auto),
             "cpu" => Ok(Self::Cpu),
-            "cuda" => Ok(Self::Cuda(0)),
-            _ => (text.strip_prefix("cuda:").and_then(|index| index.parse().ok()).map(Self::Cuda))
-                .ok_or("give auto, cpu, cuda, or a GPU's number as in cuda:1"),
+            "cuda" => Ok(Self::Cuda(None)),
+            _ => (text
+                .strip_prefix("cuda:")
+                .and_then(|index| index.parse().ok())
+                .map(|index| Self::Cuda(Some(index))))
+            .ok_or("give auto, cpu, cuda, or a GPU's number as in cuda:1"),
         }
     }
 }

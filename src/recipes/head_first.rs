@@ -1,0 +1,138 @@
+//! The default way to a model: a head on a frozen backbone, and then fine-tuning, which has to beat it.
+
+use std::collections::HashSet;
+
+use super::features::Features;
+use super::head::Regression;
+use super::judging::calibrated_loss;
+use super::resume::Progress;
+use super::setup::AnyLearner;
+use super::train::{Job, Outcome};
+use super::{Method, Recipe};
+use crate::data::Loader;
+use crate::interpret::LabelMargins;
+use crate::metrics::{Accuracy, Metric, Predictions};
+use crate::models::Pretrained;
+use crate::train::Checkpoint;
+use crate::{Error, Result, Team};
+
+/// With fewer training images, too few can be spared to tell whether fine-tuning has paid.
+const FEWEST_TO_COMPARE: usize = 500;
+
+/// The two models are compared on a tenth of the training images, within these bounds.
+const FEWEST_COMPARED: usize = 100;
+const MOST_COMPARED: usize = 1000;
+
+impl Recipe {
+    /// The share of so many training `images` on which the head and the fine-tuned model are compared, if they are.
+    pub(super) fn comparing_share(&self, images: usize) -> Option<f64> {
+        let fine_tunes = self.method() == Method::HeadFirst && !self.head_only && self.epochs != Some(0);
+        (fine_tunes && images >= FEWEST_TO_COMPARE)
+            .then(|| (images / 10).clamp(FEWEST_COMPARED, MOST_COMPARED) as f64 / images as f64)
+    }
+}
+
+pub(super) struct HeadFirst<'a> {
+    pub job: &'a Job<'a>,
+    pub pretrained: &'a Pretrained,
+}
+
+impl HeadFirst<'_> {
+    /// Leaves the better model in `learner`. Heads are not stored, since the features give them again in a moment.
+    pub fn train(&self, learner: &mut AnyLearner, progress: Progress) -> Result<Outcome> {
+        let Job { sets, plan, .. } = self.job;
+        let mut images = sets.head_images().clone();
+        if plan.first_pass < images.len() {
+            let spare = 1.0 - plan.first_pass as f64 / images.len() as f64;
+            images = images.hold_out(spare).map_or(images, |(rest, _)| rest);
+        }
+        let regression = self.first_pass(progress.features, &images)?;
+        learner.model = Box::new(self.pretrained.with_head(regression.head(|_| true)?));
+        self.job.correct_small_classes(learner)?;
+        let first_model = learner.model.clone();
+
+        let is_fine_tuned =
+            plan.epochs > 0 && self.fine_tune(learner, &regression, &images, progress.checkpoint)?;
+        let margins = LabelMargins::default();
+        if cfg!(feature = "report") {
+            regression
+                .held_out_logits(|row, logits| margins.record(&images, images.indices()[row], logits, 1.0))?;
+        }
+        let margins = Some(margins);
+        if is_fine_tuned {
+            return Ok(Outcome { margins, ..self.job.take_last_fit(learner)? });
+        }
+        learner.model = first_model;
+        Ok(Outcome { train: images, is_last_epoch: false, is_head_only: true, margins })
+    }
+
+    fn first_pass(&self, features: Features, images: &Loader) -> Result<Regression> {
+        let Job { recipe, keeper, .. } = self.job;
+        #[cfg(feature = "progress")]
+        let mut bar = (!recipe.quiet)
+            .then(|| crate::progress::Bar::new("embedding", "images", Some(images.len() as u64)));
+        let features = features.complete(self.pretrained, images, keeper, |_done| {
+            #[cfg(feature = "progress")]
+            bar.iter_mut().for_each(|bar| bar.reach(_done as u64));
+        })?;
+        Regression::new(features, images, recipe.label_smoothing)
+    }
+
+    /// Trains everything, starting from the first model in `learner`, and says whether the result is to be kept.
+    fn fine_tune(
+        &self,
+        learner: &mut AnyLearner,
+        regression: &Regression,
+        images: &Loader,
+        checkpoint: Option<Checkpoint>,
+    ) -> Result<bool> {
+        let Job { recipe, sets, keeper, start, data, .. } = self.job;
+        let Some(choosing) = sets.fitted.valid.as_ref().filter(|_| sets.chooses) else {
+            learner.model = Box::new(self.pretrained.with_head(regression.head(|_| true)?));
+            return self.job.fit(learner, checkpoint).map(|()| true);
+        };
+        let path = keeper.publish_first_model(&recipe.classifier(learner, start, data)?)?;
+
+        // The first model has learned the images that the two are compared on, so a head that has not stands in for it.
+        let held: HashSet<usize> = choosing.indices().iter().copied().collect();
+        let is_held = |row: usize| held.contains(&images.indices()[row]);
+        let head = regression.head(|row| !is_held(row))?;
+        let logits = regression.logits(&head, &Vec::from_iter((0..images.len()).filter(|&row| is_held(row))));
+        let kind = learner.data.label_kind();
+        let before =
+            Predictions::new(kind.probabilities(&logits).to_vec()?, choosing.targets(), kind.classes)?;
+        let (accuracy, count, seconds) = (Accuracy.measure(&before), choosing.len(), keeper.seconds());
+        recipe.note(format!("saved a first model as {} after {seconds:.1} s", path.display()));
+        recipe.note(format!(
+            "a head alone has accuracy {accuracy:.4} on {count} training images that are held out, which the rows score"
+        ));
+        if Team::current().adopt(accuracy == 1.0)? && recipe.epochs.is_none() {
+            recipe.note("that leaves fine-tuning nothing to gain".into());
+            return Ok(false);
+        }
+
+        learner.model = Box::new(self.pretrained.with_head(head));
+        let after = match self.job.fit(learner, checkpoint).and_then(|()| self.last_predictions(learner)) {
+            Err(Error::Diverged { .. }) => {
+                recipe
+                    .note("fine-tuning diverged, so the first model stays; try a lower learning rate".into());
+                return Ok(false);
+            }
+            outcome => outcome?,
+        };
+        let losses = [before, after].map(|found| calibrated_loss(&found, images.is_balanced()));
+        // Two kinds of processor might round a close call differently.
+        let ([before, after], has_paid) = (losses, Team::current().adopt(losses[1] < losses[0])?);
+        let verdict = if has_paid { "so it is kept" } else { "so the first model stays" };
+        recipe
+            .note(format!("fine-tuning took the calibrated loss from {before:.4} to {after:.4}, {verdict}"));
+        Ok(has_paid)
+    }
+
+    fn last_predictions(&self, learner: &AnyLearner) -> Result<Predictions> {
+        match learner.last_validation().filter(|_| !self.job.recipe.keeps_best_epoch()) {
+            Some(validation) => Ok(validation.predictions.clone()),
+            None => Ok(learner.validate()?.predictions),
+        }
+    }
+}
