@@ -13,6 +13,7 @@ use crate::data::Loader;
 use crate::interpret::LabelMargins;
 use crate::metrics::{Accuracy, Metric, Predictions};
 use crate::models::Pretrained;
+use crate::nn::{Freeze, Linear, Module};
 use crate::train::Checkpoint;
 use crate::{Error, Result, Team};
 
@@ -32,6 +33,15 @@ impl Recipe {
     }
 }
 
+/// The backbone under `head`, ready to be fine-tuned. Its batch norms keep their statistics, since those of the new
+/// images would move the features away from the ones that the head was fitted on.
+pub(super) fn under_head(pretrained: &Pretrained, head: Linear) -> Box<dyn Module> {
+    let mut model = pretrained.with_head(head);
+    model.freeze_all(Freeze::Fixed);
+    model.parameters_mut().into_iter().for_each(|(_, parameter)| parameter.set_trainable(true));
+    Box::new(model)
+}
+
 pub(super) struct HeadFirst<'a> {
     pub job: &'a Job<'a>,
     pub pretrained: &'a Pretrained,
@@ -47,7 +57,7 @@ impl HeadFirst<'_> {
             images = images.hold_out(spare).map_or(images, |(rest, _)| rest);
         }
         let regression = self.first_pass(progress.features, &images)?;
-        learner.model = Box::new(self.pretrained.with_head(regression.head(|_| true)?));
+        learner.model = under_head(self.pretrained, regression.head(|_| true)?);
         self.job.correct_small_classes(learner)?;
         let first_model = learner.model.clone();
 
@@ -88,7 +98,7 @@ impl HeadFirst<'_> {
     ) -> Result<bool> {
         let Job { recipe, sets, keeper, start, data, .. } = self.job;
         let Some(choosing) = sets.fitted.valid.as_ref().filter(|_| sets.chooses) else {
-            learner.model = Box::new(self.pretrained.with_head(regression.head(|_| true)?));
+            learner.model = under_head(self.pretrained, regression.head(|_| true)?);
             return self.job.fit(learner, checkpoint).map(|()| true);
         };
         let path = keeper.publish_first_model(&recipe.classifier(learner, start, data)?)?;
@@ -111,7 +121,7 @@ impl HeadFirst<'_> {
             return Ok(false);
         }
 
-        learner.model = Box::new(self.pretrained.with_head(head));
+        learner.model = under_head(self.pretrained, head);
         let after = match self.job.fit(learner, checkpoint).and_then(|()| self.last_predictions(learner)) {
             Err(Error::Diverged { .. }) => {
                 recipe

@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::setup::AnyLearner;
 use crate::data::{Batches, TensorBatch};
 use crate::nn::Mode;
+use crate::train::{Phase, Trainable};
 use crate::{Learner, RandomState, Result, Team, Tensor, no_grad};
 
 /// A training step takes about this many times as long as a prediction, in every family.
@@ -22,7 +23,8 @@ pub(super) struct Pace {
 
 impl Pace {
     /// Leaves the learner and the random state as they are. Training is timed only if the result `is_binding`.
-    pub fn measure(learner: &AnyLearner, is_binding: bool, will_train: bool) -> Result<Self> {
+    pub fn measure(learner: &AnyLearner, phases: &[Phase], is_binding: bool) -> Result<Self> {
+        let will_train = phases.iter().any(|phase| phase.epochs > 0);
         let (batches, random) = (learner.data.train(), RandomState::current());
         let predicting = time(batches, 1, if is_binding { LOOK } else { GLANCE }, |batch| {
             let outputs = no_grad(|| learner.model.forward(&batch.images, Mode::Eval));
@@ -32,7 +34,9 @@ impl Pace {
         let mut training = TRAINING_COST * predicting;
         if is_binding && will_train {
             let mut double = Learner::new(learner.data.clone(), learner.model.clone());
-            double.unfreeze();
+            if phases.iter().any(|phase| phase.trainable == Some(Trainable::Everything)) {
+                double.unfreeze();
+            }
             // The first step also makes the optimizer's moments, so the second builds the plan that lasts.
             training = time(batches, 2, LOOK, |batch| double.step(batch).map(drop))?;
         }

@@ -91,7 +91,7 @@ impl Plan {
         let count = |set: &Option<Loader>| set.as_ref().map_or(0, Loader::len);
         let is_scored_again = sets.chooses || sets.small_classes.is_some() || plan.phases()[0].epochs == 0;
         let costs = Costs {
-            pace: Pace::measure(learner, recipe.time.is_some(), plan.epochs > 0)?,
+            pace: Pace::measure(learner, &plan.phases(), recipe.time.is_some())?,
             spent: began.elapsed().as_secs_f64(),
             batch_size: sets.fitted.train.batch_size(),
             scored_each_epoch: count(&sets.fitted.valid),
@@ -156,7 +156,7 @@ impl Plan {
             Method::HeadFirst if self.epochs == 0 => {
                 vec![everything.training(Trainable::Head(Freeze::Fixed))]
             }
-            Method::HeadFirst => vec![everything],
+            Method::HeadFirst => vec![Phase { trainable: None, ..everything }],
         }
     }
 

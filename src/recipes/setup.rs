@@ -1,5 +1,6 @@
 //! What a recipe makes ready before it trains: weights, data and a learner.
 
+use super::head_first::under_head;
 use super::judging::BalancedLoss;
 use super::recipe::check_size;
 use super::small_classes::SmallClasses;
@@ -168,7 +169,7 @@ impl Recipe {
         let (data, model): (_, Box<dyn Module>) = match start {
             Start::Pretrained(pretrained) if self.method() == Method::HeadFirst => {
                 let head = Linear::new(pretrained.features(), data.classes().len());
-                (Learner::from_pretrained(data, pretrained)?.data, Box::new(pretrained.with_head(head)))
+                (Learner::from_pretrained(data, pretrained)?.data, under_head(pretrained, head))
             }
             Start::Pretrained(pretrained) => {
                 let Learner { data, model, .. } = Learner::from_pretrained(data, pretrained)?;
