@@ -65,15 +65,18 @@ struct Run {
     target: usize,
     length: usize,
     tap: [isize; 2],
+    /// Whether it lies to the left or the right of the image, and so is zeros.
+    is_beside: bool,
 }
 
 /// How to gather a range of a grid's depth.
 pub struct Gather {
-    by_tap: Vec<Run>,
-    /// The same with each line's neighbours joined, for rows that read nothing beside the image.
+    /// For rows that read nothing beside the image.
     joined: Vec<Run>,
     /// The grid's columns for which that holds.
     inside: Range<usize>,
+    /// For each of the other columns.
+    edges: Vec<Vec<Run>>,
 }
 
 impl Grid {
@@ -222,26 +225,35 @@ impl Grid {
                     target: start - depth.start,
                     length,
                     tap,
+                    is_beside: false,
                 })
             })
         };
-        let mut joined: Vec<Run> = Vec::new();
-        for run in runs() {
-            match joined.last_mut() {
-                Some(last)
-                    if last.tap[0] == run.tap[0] && last.source + last.length as isize == run.source =>
-                {
-                    last.length += run.length
+        let joined = |column: Option<usize>| {
+            let mut joined: Vec<Run> = Vec::new();
+            for run in runs() {
+                let x = column.map(|column| (column * self.step[1]).wrapping_add_signed(run.tap[1]));
+                let is_beside = x.is_some_and(|x| x >= self.input.width);
+                match joined.last_mut() {
+                    Some(last)
+                        if (last.tap[0], last.is_beside) == (run.tap[0], is_beside)
+                            && last.source + last.length as isize == run.source =>
+                    {
+                        last.length += run.length
+                    }
+                    _ => joined.push(Run { is_beside, ..run }),
                 }
-                _ => joined.push(run),
             }
-        }
+            joined
+        };
         let offsets = || runs().map(|run| run.tap[1]);
         let bounds =
             [-offsets().min().unwrap_or(0), self.input.width as isize - offsets().max().unwrap_or(0)];
         let [start, end] = bounds.map(|x| (x.max(0) as usize).div_ceil(self.step[1]));
         let inside = start..end.max(start);
-        Gather { by_tap: runs().collect(), joined, inside }
+        let edges =
+            (0..self.size[1]).filter(|column| !inside.contains(column)).map(Some).map(joined).collect();
+        Gather { joined: joined(None), inside, edges }
     }
 
     /// Writes `rows`, `stride` apart, from the group whose first channel is at `input`. Up to a
@@ -290,21 +302,14 @@ impl Grid {
                 }
             }
             for column in (first..inside.start).chain(inside.end..end) {
-                for run in &gather.by_tap {
+                let edge = if column < gather.inside.start { column } else { column - gather.inside.len() };
+                for run in &gather.edges[edge] {
                     let target = target.add((column - first) * stride + run.target);
-                    let (y, x) = (
-                        y.wrapping_add_signed(run.tap[0]),
-                        (column * step[1]).wrapping_add_signed(run.tap[1]),
-                    );
-                    if y < images.height && x < images.width {
-                        G::copy(
-                            simd,
-                            origin.wrapping_offset(run.source).wrapping_add(column * pitch),
-                            target,
-                            run.length,
-                        );
-                    } else {
+                    let source = origin.wrapping_offset(run.source).wrapping_add(column * pitch);
+                    if run.is_beside || y.wrapping_add_signed(run.tap[0]) >= images.height {
                         clear!(target, run.length);
+                    } else {
+                        G::copy(simd, source, target, run.length);
                     }
                 }
             }
