@@ -21,7 +21,7 @@ use tapetum::{CpuOptions, Description};
 const WIDTHS: [usize; 4] = [27, 45, 83, 150];
 const CLASSES: usize = 37;
 const WARM_UP_STEPS: usize = 2;
-const STEPS: usize = 5;
+const STEPS: usize = 31;
 
 /// The batch sizes that each caller goes through. Most requests to a server are for one image.
 const MIXED_BATCHES: [usize; 8] = [1, 1, 2, 1, 4, 1, 8, 16];

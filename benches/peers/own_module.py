@@ -10,7 +10,7 @@ from torch import nn
 
 WIDTHS = [27, 45, 83, 150]
 CLASSES = 37
-WARM_UP_STEPS, STEPS = 2, 5
+WARM_UP_STEPS, STEPS = 2, 31
 
 
 def layer(inputs: int, outputs: int, stride: int = 1) -> nn.Module:

@@ -91,6 +91,11 @@ impl Regression {
         let mut rows = Vec::from_iter((0..self.labels.size(0)).filter(|&row| keep(row)));
         let zero = Init::Constant(0.0);
         let mut head = Linear::new(self.features.size(1), self.classes).init(zero).init_bias(zero);
+        if self.loss.is_none() {
+            // A rare label's bias lies further from zero than the steps could carry it.
+            let share = (self.labels.sum_axes(&[0]) + 0.5) / (self.labels.size(0) + 1) as f32;
+            head.bias = Some(Parameter::bias((&share / (1.0 - &share)).log()));
+        }
         let batches = rows.len().div_ceil(BATCH);
         let (batch_size, passes) = (rows.len() / batches, PASSES.max(FEWEST_STEPS.div_ceil(batches)));
         // On the squared weights. It suits ten images of a class as well as thousands.

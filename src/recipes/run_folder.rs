@@ -161,7 +161,7 @@ impl RunFolder {
         classifier.save(self.draft(Classifier::FILE_NAME))?;
         split_table::save(&self.draft(SPLIT), data, classifier.description().label_separator)?;
         let path = self.draft(THUMBNAILS);
-        fs::write(&path, Thumbnails::of(&data.train)?.bytes()).map_err(Error::io(&path))?;
+        fs::write(&path, Thumbnails::of(&data.train).bytes()).map_err(Error::io(&path))?;
         recorder.save_csv(self.draft(LOG))?;
         let json = serde_json::to_string_pretty(summary).expect("a summary is plain data") + "\n";
         fs::write(self.draft(SUMMARY), json).map_err(Error::io(&self.draft(SUMMARY)))

@@ -98,7 +98,10 @@ impl Recipe {
             let ([height, width], architecture) = (pretrained.size, pretrained.architecture);
             let channels = if pretrained.mean.len() == 1 { Channels::Grey } else { Channels::Rgb };
             block = if is_head_first {
-                block.channels(channels).whole_frame(move |sizes| frame(architecture, width * height, sizes))
+                block
+                    .channels(channels)
+                    .plain_first()
+                    .whole_frame(move |sizes| frame(architecture, width * height, sizes))
             } else {
                 block.channels(channels).size(Size::new(width, height))
             };

@@ -102,7 +102,7 @@ impl Seen {
         let Some(thumbnails) = self.thumbnails.filter(|_| !unknown.is_empty()) else {
             return Ok(images.clone());
         };
-        let copies = thumbnails.copies_among(&images.filter(|index| unknown.contains(&index))?)?;
+        let copies = thumbnails.copies_among(&images.filter(|index| unknown.contains(&index))?);
         let copies: HashSet<usize> = copies.into_iter().collect();
         require(copies.len() < images.len(), || {
             "the model trained on all the usable images, or on copies of them; give some that it has not seen"

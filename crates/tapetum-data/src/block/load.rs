@@ -44,7 +44,8 @@ impl DataBlock {
         }
         let likely_sets = self.split.assign(&items, &everything, &mut groups, self.seed)?;
         let view_of = |index: usize| {
-            if likely_sets[index] == Some(Set::Train) { self.augment.view() } else { View::Plain }
+            let is_augmented = likely_sets[index] == Some(Set::Train) && !self.plain_first;
+            if is_augmented { self.augment.view() } else { View::Plain }
         };
         let store = Store::new(items, preprocess, self.augment.oversampling(), self.cache.clone());
         let (fingerprints, unreadable) =

@@ -53,6 +53,7 @@ pub struct DataBlock {
     strict: bool,
     seed: u64,
     cache: CacheBudget,
+    plain_first: bool,
     workers: Arc<dyn Workers>,
 }
 
@@ -94,6 +95,7 @@ impl DataBlock {
             strict: false,
             seed: 0,
             cache: CacheBudget::default(),
+            plain_first: false,
             workers: Arc::new(Threads::default()),
         }
     }
@@ -189,6 +191,12 @@ impl DataBlock {
     /// The room that decoded images may take.
     pub fn cache(self, cache: CacheBudget) -> Self {
         Self { cache, ..self }
+    }
+
+    /// Says that the training images will first be read [plain](crate::Loader::plain), as when they are embedded.
+    /// Loading then caches them in that form, and not in the one that augmentation needs.
+    pub fn plain_first(self) -> Self {
+        Self { plain_first: true, ..self }
     }
 
     /// Where the parallel work runs. By default on a thread for each core.

@@ -1,8 +1,10 @@
 //! Knowing an image again after it was resized or compressed, when its file is no longer at hand.
 
+use std::borrow::Cow;
+
 use super::likeness::{Sketch, stands_out};
 use super::neighbours;
-use crate::{Channels, Image, Loader, Result, workers};
+use crate::{Channels, Image, Loader, workers};
 
 const SIDE: usize = 16;
 
@@ -19,17 +21,14 @@ type Thumbnail = [u8; SIDE * SIDE];
 pub struct Thumbnails(Vec<Thumbnail>);
 
 impl Thumbnails {
-    /// Those of the `images`, in listed order.
-    pub fn of(images: &Loader) -> Result<Self> {
-        let thumbnails = workers::map(&*images.workers, images.indices(), GRAIN, |&index| {
-            let image = images.image(index).map_err(Box::new)?;
-            Ok(image.resize(SIDE).to_channels(Channels::Grey).pixels().try_into().expect("it has that size"))
-        });
-        thumbnails
-            .into_iter()
-            .map(|outcome| outcome.map_err(|error: Box<_>| *error))
-            .collect::<Result<_>>()
-            .map(Self)
+    /// Those of the `images`, in listed order. One that can no longer be read is blank, and so matches nothing.
+    pub fn of(images: &Loader) -> Self {
+        let shrink = |image: Cow<Image>| {
+            image.resize(SIDE).to_channels(Channels::Grey).pixels().try_into().expect("it has that size")
+        };
+        Self(workers::map(&*images.workers, images.indices(), GRAIN, |&index| {
+            images.corpus.store.glimpse(index).map_or([0; SIDE * SIDE], shrink)
+        }))
     }
 
     /// Their pixels, one thumbnail after another.
@@ -47,11 +46,11 @@ impl Thumbnails {
     ///
     /// Photos of small things on one fixed background can have like thumbnails. So one of these counts only if no
     /// other of them comes near it.
-    pub fn copies_among(mut self, images: &Loader) -> Result<Vec<usize>> {
+    pub fn copies_among(mut self, images: &Loader) -> Vec<usize> {
         self.0.sort_unstable();
         self.0.dedup();
         let known = self.0.len();
-        self.0.extend(Self::of(images)?.0);
+        self.0.extend(Self::of(images).0);
         let picture = |place: usize| {
             Image::from_pixels(SIDE, Channels::Grey, self.0[place].into()).expect("it has that size")
         };
@@ -73,6 +72,6 @@ impl Thumbnails {
                 && are_within(TOLERANCE, &(first, second))
                 && stands_out(&picture(first), &picture(second))
         });
-        Ok(copies.map(|&(_, second)| images.indices()[second - known]).collect())
+        copies.map(|&(_, second)| images.indices()[second - known]).collect()
     }
 }

@@ -55,7 +55,7 @@ pub struct Record {
 /// An *index* numbers an item in the whole data set, so it means the same in every loader made from that.
 #[derive(Clone)]
 pub struct Loader {
-    corpus: Arc<Corpus>,
+    pub(crate) corpus: Arc<Corpus>,
     indices: Arc<[usize]>,
     batch_size: usize,
     most_batches: usize,

@@ -68,6 +68,14 @@ impl Store {
         }
     }
 
+    /// Nearly the plain view, from whichever view spares decoding the item again.
+    pub fn glimpse(&self, index: usize) -> Result<Cow<'_, Image>> {
+        let cached =
+            [View::Plain, View::Roomy].into_iter().find_map(|view| self.cache.get(slot(index, view)));
+        let image = cached.map_or_else(|| self.image(index, View::Plain), Ok)?;
+        Ok(image.then(|image| self.preprocess.apply(image)))
+    }
+
     /// Decodes an item at the scale that `view` needs.
     pub fn read(&self, index: usize, view: View) -> Result<Original<'_>> {
         let oversampling = if view == View::Roomy { self.oversampling } else { 1.0 };
