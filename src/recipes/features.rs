@@ -23,6 +23,10 @@ impl Features {
         Ok((Self(tensors.get(TENSOR).ok_or_else(foreign)?.to_vec()?), notes))
     }
 
+    pub fn rows(&self, pretrained: &Pretrained) -> usize {
+        self.0.len() / pretrained.features()
+    }
+
     /// Embeds the `images` that are still missing, keeps checkpoints on the way, and gives `[images, features]`.
     pub fn complete(
         mut self,
@@ -33,13 +37,13 @@ impl Features {
     ) -> Result<Tensor> {
         let (embedder, width) = (pretrained.embedder(), pretrained.features());
         let batches = ImageLoader::new(&images.plain(), pretrained.into());
-        let (team, first) = (Team::current(), (self.0.len() / width).div_ceil(batches.batch_size()));
+        let (team, first) = (Team::current(), self.rows(pretrained).div_ceil(batches.batch_size()));
         for batch in batches.shares_from(0, first, team.share()) {
             let (TensorBatch { images: pixels, .. }, items) = batch?;
             let features = no_grad(|| embedder.forward(&pixels, Mode::Eval));
             drop(pixels);
             self.0.extend(team.gather(features, items)?.to_vec()?);
-            let done = self.0.len() / width;
+            let done = self.rows(pretrained);
             on_progress(done);
             if done == images.len() || keeper.is_due() {
                 let tensors = Weights::from_iter([(TENSOR.into(), Tensor::new(&self.0, &[done, width]))]);

@@ -25,10 +25,15 @@ const FEWEST_COMPARED: usize = 100;
 const MOST_COMPARED: usize = 1000;
 
 impl Recipe {
-    /// The share of so many training `images` on which the head and the fine-tuned model are compared, if they are.
+    /// Whether it means to go past the head, given so many training `images`.
+    pub(super) fn trains_everything(&self, images: usize) -> bool {
+        let by_default = !self.head_only && images >= FEWEST_TO_COMPARE;
+        self.method() != Method::HeadFirst || self.epochs.map_or(by_default, |epochs| epochs > 0)
+    }
+
+    /// The share of them on which the head and the fine-tuned model are compared, if they are.
     pub(super) fn comparing_share(&self, images: usize) -> Option<f64> {
-        let fine_tunes = self.method() == Method::HeadFirst && !self.head_only && self.epochs != Some(0);
-        (fine_tunes && images >= FEWEST_TO_COMPARE)
+        (self.method() == Method::HeadFirst && self.trains_everything(images) && images >= FEWEST_TO_COMPARE)
             .then(|| (images / 10).clamp(FEWEST_COMPARED, MOST_COMPARED) as f64 / images as f64)
     }
 }
@@ -78,6 +83,10 @@ impl HeadFirst<'_> {
 
     fn first_pass(&self, features: Features, images: &Loader) -> Result<Regression> {
         let Job { recipe, keeper, .. } = self.job;
+        let done = features.rows(self.pretrained);
+        if (1..images.len()).contains(&done) {
+            recipe.note(format!("resuming the first pass after {done} images"));
+        }
         #[cfg(feature = "progress")]
         let mut bar = (!recipe.quiet)
             .then(|| crate::progress::Bar::new("embedding", "images", Some(images.len() as u64)));
@@ -114,7 +123,7 @@ impl HeadFirst<'_> {
         let (accuracy, count, seconds) = (Accuracy.measure(&before), choosing.len(), keeper.seconds());
         recipe.note(format!("saved a first model as {} after {seconds:.1} s", path.display()));
         recipe.note(format!(
-            "a head alone has accuracy {accuracy:.4} on {count} training images that are held out, which the rows score"
+            "a head alone has accuracy {accuracy:.4} on {count} held-out training images; the epochs are scored on those too"
         ));
         if Team::current().adopt(accuracy == 1.0)? && recipe.epochs.is_none() {
             recipe.note("that leaves fine-tuning nothing to gain".into());

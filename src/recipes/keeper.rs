@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use super::resume::Notes;
 use super::run_folder::{
-    CHECKPOINT, CHECKPOINT_MODEL, CHECKPOINT_SPLIT, DRAFTS, SPLIT, SUMMARY, publish, remove_checkpoint,
+    CHECKPOINT, CHECKPOINT_SPLIT, DRAFTS, FIRST_MODEL_FILES, MODEL_FILES, SUMMARY, publish,
+    remove_checkpoint, save_model,
 };
 use super::{RunFolder, split_table};
 use crate::data::DataLoaders;
@@ -84,7 +85,7 @@ impl Keeper {
             remove_checkpoint(folder)?;
         }
         publish(&draft, folder)?;
-        if is_first { self.list_images(CHECKPOINT_SPLIT) } else { Ok(()) }
+        if is_first { self.list_images() } else { Ok(()) }
     }
 
     /// The callback that keeps a fit's checkpoint.
@@ -100,20 +101,18 @@ impl Keeper {
     /// Puts a model where the finished run's will be or, while an earlier run's is there, beside it. Gives its path.
     pub fn publish_first_model(&self, classifier: &Classifier) -> Result<PathBuf> {
         let folder = &self.0.folder;
-        let name = if folder.join(SUMMARY).exists() { CHECKPOINT_MODEL } else { Classifier::FILE_NAME };
-        if !Team::current().leads() {
-            return Ok(folder.join(name));
+        let names = if folder.join(SUMMARY).exists() { FIRST_MODEL_FILES } else { MODEL_FILES };
+        if Team::current().leads() {
+            save_model(&folder.join(DRAFTS), names, classifier, &self.0.data)?;
+            // The model comes last, so that it is never there without its list.
+            names.iter().rev().try_for_each(|name| publish(&self.draft(name), folder))?;
         }
-        classifier.save(self.draft(name))?;
-        if name == Classifier::FILE_NAME {
-            self.list_images(SPLIT)?;
-        }
-        publish(&self.draft(name), folder).map(|()| folder.join(name))
+        Ok(folder.join(names[0]))
     }
 
-    fn list_images(&self, name: &str) -> Result<()> {
-        split_table::save(&self.draft(name), &self.0.data, self.0.separator)?;
-        publish(&self.draft(name), &self.0.folder)
+    fn list_images(&self) -> Result<()> {
+        split_table::save(&self.draft(CHECKPOINT_SPLIT), &self.0.data, self.0.separator)?;
+        publish(&self.draft(CHECKPOINT_SPLIT), &self.0.folder)
     }
 
     fn draft(&self, name: &str) -> PathBuf {

@@ -112,7 +112,7 @@ impl Plan {
         let choices = match method {
             Method::FromScratch => FROM_SCRATCH.map(enough),
             Method::FineTune => FINE_TUNING.map(enough),
-            Method::HeadFirst if recipe.head_only || !sets.chooses => [0, 0],
+            Method::HeadFirst if !sets.chooses => [0, 0],
             Method::HeadFirst => [paying.clamp(1, HEAD_FIRST[0]), HEAD_FIRST[1]],
         };
         let rate = match (recipe.rate, method) {
@@ -172,8 +172,14 @@ impl Plan {
                 format!("training {architecture} from scratch: epochs {schedule}")
             }
             (Start::Pretrained(weights), Method::HeadFirst) => {
+                let all = sets.head_images().len();
+                let images = if *first_pass < all {
+                    format!("about {first_pass} of the {all}")
+                } else {
+                    all.to_string()
+                };
                 let head =
-                    format!("fitting a head on {}, from one pass over {first_pass} images", weights.origin);
+                    format!("fitting a head on {}, from one pass over {images} images", weights.origin);
                 if *epochs == 0 { head } else { format!("{head}; then fine-tuning: epochs {schedule}") }
             }
             (Start::Pretrained(weights), _) => {
@@ -184,18 +190,18 @@ impl Plan {
         let team = if processes > 1 { format!(" in each of {processes} processes") } else { "".into() };
         recipe.note(format!("{what}, on {}{team}", Device::current()));
         if self.method == Method::HeadFirst && *epochs == 0 && !recipe.head_only && recipe.epochs != Some(0) {
-            let (lack, flag) = if sets.chooses || recipe.epochs.is_some() {
-                ("time", "more --time")
+            let (lack, remedy) = if sets.chooses || recipe.epochs.is_some() {
+                ("time", "give more (--time)")
             } else {
-                ("data", "--epochs")
+                ("data", "give --epochs to have it anyway")
             };
             recipe.note(format!(
-                "there is too little {lack} for fine-tuning to pay; give {flag} to have it anyway"
+                "there is too little {lack} for fine-tuning to pay, so its settings have no effect; {remedy}"
             ));
         }
         let over = recipe.time.filter(|time| self.seconds > time.as_secs_f64());
         let over = if over.is_some() {
-            ", which is over the time given, but the least that gives a model"
+            "; the whole run will be over the time given, but no less gives a model"
         } else {
             ""
         };

@@ -70,6 +70,7 @@ pub struct Recipe {
     /// The epochs in which everything trains. By default they follow from the amount of data.
     pub epochs: Option<usize>,
     /// The wall time that the schedule is fitted into, loading and scoring included.
+    #[serde(with = "seconds")]
     pub time: Option<Duration>,
     /// By default 64, or 32 head first. With few training images, an eighth of them but at least 8.
     pub batch_size: Option<usize>,
@@ -196,4 +197,19 @@ pub(super) fn check_size(size: Size) -> Result<()> {
     require(size.width.min(size.height) >= SMALLEST_SIDE, || {
         format!("images of {size} are too small for the network; give a size of {SMALLEST_SIDE} or more")
     })
+}
+
+/// A time as a plain number, which people can read in a summary or a refusal.
+mod seconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    pub fn serialize<To: Serializer>(time: &Option<Duration>, to: To) -> Result<To::Ok, To::Error> {
+        time.map(|time| time.as_secs_f64()).serialize(to)
+    }
+
+    pub fn deserialize<'de, From: Deserializer<'de>>(from: From) -> Result<Option<Duration>, From::Error> {
+        Option::deserialize(from)?.map(Duration::try_from_secs_f64).transpose().map_err(de::Error::custom)
+    }
 }

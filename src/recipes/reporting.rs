@@ -89,6 +89,9 @@ impl Trained<'_> {
         for (name, value) in decided.as_object().into_iter().flatten() {
             settings[name] = value.clone();
         }
+        if summary.epochs == 0 {
+            ["rate", "augment"].into_iter().for_each(|unused| settings[unused] = json!(null));
+        }
         let scored = [(Set::Valid, self.valid), (Set::Test, self.test)];
         let seen = "The pretrained weights had already learned these images, so the accuracy says nothing about new ones.";
         let history_note = if summary.head_only {
@@ -102,7 +105,11 @@ impl Trained<'_> {
                 "The saved model was adjusted after its last epoch, so the verdict is not the last point.",
             )
         };
-        let train = if summary.head_only { self.outcome.train.plain() } else { self.outcome.train.clone() };
+        let train = if summary.head_only {
+            self.outcome.train.plain().shuffled()
+        } else {
+            self.outcome.train.clone()
+        };
         let report = Report {
             scored: scored.into_iter().filter_map(|(set, found)| Some((Some(set), found?))).collect(),
             is_calibrated_on_scored: self.valid.is_some(),

@@ -23,7 +23,7 @@ const FINISHED: &str = ".tapetum-finished";
 const LOG: &str = "log.csv";
 const EVENTS: &str = "tensorboard";
 pub(super) const SPLIT: &str = "split.csv";
-pub(super) const THUMBNAILS: &str = "thumbnails.bin";
+const THUMBNAILS: &str = "thumbnails.bin";
 pub(super) const SUMMARY: &str = "summary.json";
 
 pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
@@ -31,8 +31,12 @@ pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 pub(super) const CHECKPOINT_SPLIT: &str = "checkpoint-split.csv";
 /// The first pass, as far as it has come.
 pub(super) const CHECKPOINT_FEATURES: &str = "checkpoint-features.safetensors";
-/// The first model, while `model.safetensors` is that of a run that this one will replace.
-pub(super) const CHECKPOINT_MODEL: &str = "checkpoint-model.safetensors";
+
+/// A model's file, its list of images and its thumbnails.
+pub(super) const MODEL_FILES: [&str; 3] = [Classifier::FILE_NAME, SPLIT, THUMBNAILS];
+/// Those of a first model, while the others belong to a run that this one will replace.
+pub(super) const FIRST_MODEL_FILES: [&str; 3] =
+    ["checkpoint-model.safetensors", CHECKPOINT_SPLIT, "checkpoint-thumbnails.bin"];
 
 /// What to do about a run that is in the folder already.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -158,10 +162,7 @@ impl RunFolder {
         recorder: &Recorder,
         summary: &TrainingSummary,
     ) -> Result<()> {
-        classifier.save(self.draft(Classifier::FILE_NAME))?;
-        split_table::save(&self.draft(SPLIT), data, classifier.description().label_separator)?;
-        let path = self.draft(THUMBNAILS);
-        fs::write(&path, Thumbnails::of(&data.train).bytes()).map_err(Error::io(&path))?;
+        save_model(&self.drafts(), MODEL_FILES, classifier, data)?;
         recorder.save_csv(self.draft(LOG))?;
         let json = serde_json::to_string_pretty(summary).expect("a summary is plain data") + "\n";
         fs::write(self.draft(SUMMARY), json).map_err(Error::io(&self.draft(SUMMARY)))
@@ -246,10 +247,23 @@ impl Drop for RunFolder {
     }
 }
 
+/// Writes a model into `folder`, with what `evaluate` knows its training images by.
+pub(super) fn save_model(
+    folder: &Path,
+    names: [&str; 3],
+    classifier: &Classifier,
+    data: &DataLoaders,
+) -> Result<()> {
+    let [model, split, thumbnails] = names.map(|name| folder.join(name));
+    classifier.save(model)?;
+    split_table::save(&split, data, classifier.description().label_separator)?;
+    fs::write(&thumbnails, Thumbnails::of(&data.train).bytes()).map_err(Error::io(&thumbnails))
+}
+
 pub(super) fn remove_checkpoint(folder: &Path) -> Result<()> {
-    let paths =
-        [CHECKPOINT_MODEL, CHECKPOINT_SPLIT, CHECKPOINT, CHECKPOINT_FEATURES].map(|name| folder.join(name));
-    paths.iter().try_for_each(|path| unless_absent(fs::remove_file(path)).map_err(Error::io(path)))
+    let mut paths =
+        FIRST_MODEL_FILES.iter().chain(&[CHECKPOINT, CHECKPOINT_FEATURES]).map(|name| folder.join(name));
+    paths.try_for_each(|path| unless_absent(fs::remove_file(&path)).map_err(Error::io(&path)))
 }
 
 fn is_unfinished(folder: &Path) -> bool {

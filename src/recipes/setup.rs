@@ -155,10 +155,11 @@ impl Recipe {
             // It fails only if each class is one group, and then nothing is compared.
             sets.choose_on(share)
                 .or_else(|cause| if self.keeps_best_epoch() { Err(cause) } else { Ok(()) })?;
-        } else if self.keeps_best_epoch() {
+        } else if self.keeps_best_epoch() && self.trains_everything(sets.whole.len()) {
             sets.choose_on(CHOOSING_SHARE)?;
         }
-        if let Some(choosing) = sets.fitted.valid.as_ref().filter(|_| self.keeps_best_epoch()) {
+        if let Some(choosing) = sets.fitted.valid.as_ref().filter(|_| sets.chooses && self.keeps_best_epoch())
+        {
             let count = choosing.len();
             self.note(format!(
                 "the best epoch is chosen on {count} of the training images, which the rows score"

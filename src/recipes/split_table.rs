@@ -5,7 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use super::RunFolder;
-use super::run_folder::{SPLIT, THUMBNAILS};
+use super::run_folder::{FIRST_MODEL_FILES, MODEL_FILES};
 use crate::data::{DataLoaders, Loader, Row, Table, Thumbnails};
 use crate::error::require;
 use crate::{Classifier, Description, Error, Result, csv_writer};
@@ -62,14 +62,10 @@ pub(super) struct Seen {
 impl Seen {
     /// `None` unless `model` is a run's folder or the model file in one.
     pub fn read(model: &Path, description: &Description) -> Result<Option<Self>> {
-        let split = if model.ends_with(Classifier::FILE_NAME) {
-            model.with_file_name(SPLIT)
-        } else {
-            model.join(SPLIT)
-        };
-        if !split.is_file() {
-            return Ok(None);
-        }
+        let file = if model.is_dir() { model.join(Classifier::FILE_NAME) } else { model.into() };
+        let names = [MODEL_FILES, FIRST_MODEL_FILES].into_iter().find(|names| file.ends_with(names[0]));
+        let paths = names.map(|names| names.map(|name| file.with_file_name(name)));
+        let Some([_, split, path]) = paths.filter(|paths| paths[1].is_file()) else { return Ok(None) };
         let altered =
             |path: &Path| Error::file(path, "it is not as this model's run wrote it; restore or remove it");
         let table = Table::read(&split)?;
@@ -83,7 +79,6 @@ impl Seen {
         };
         let (trained_on, held_out) =
             hashes(true).filter(fits).zip(hashes(false)).ok_or_else(|| altered(&split))?;
-        let path = split.with_file_name(THUMBNAILS);
         let bytes = path.is_file().then(|| fs::read(&path)).transpose().map_err(Error::io(&path))?;
         let thumbnails =
             bytes.map(|bytes| Thumbnails::from_bytes(&bytes, trained_on.len()).ok_or_else(|| altered(&path)));

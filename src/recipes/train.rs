@@ -21,6 +21,9 @@ use crate::{Classifier, Error, Learner, Result, Team, set_seed};
 /// With no validation set, a model is tried on about this many training images before it is saved.
 const TRIAL_IMAGES: usize = 256;
 
+/// Fewer validation images than this cannot show that a model deserves more confidence than it has.
+const FEWEST_TO_SHARPEN: usize = 10;
+
 /// A run that has its data and its plan.
 pub(super) struct Job<'a> {
     pub recipe: &'a Recipe,
@@ -38,6 +41,7 @@ pub(super) struct Outcome {
     /// Whether it is the last epoch's, and that epoch scored the validation set that is reported.
     pub is_last_epoch: bool,
     pub is_head_only: bool,
+    #[cfg_attr(not(feature = "report"), expect(dead_code))]
     pub margins: Option<LabelMargins>,
 }
 
@@ -156,7 +160,9 @@ impl Job<'_> {
         let Self { recipe, data, .. } = *self;
         let classifier = recipe.classifier(learner, self.start, data)?;
         let valid = self.validate(learner, &classifier, outcome)?;
-        let temperature = valid.as_ref().map_or(1.0, Predictions::fit_temperature);
+        let temperature = valid.as_ref().map_or(1.0, |found| {
+            found.fit_temperature().max(if found.items() < FEWEST_TO_SHARPEN { 1.0 } else { 0.0 })
+        });
         let classifier = classifier.with_temperature(temperature)?;
         let valid = valid.zip(data.valid.clone());
         let valid =

@@ -53,6 +53,7 @@ fn little_data_gets_a_head_alone_whose_report_names_a_wrong_label() {
     assert!(scratch.has_its_first_body("run") && scratch.run_files("run") == RESULTS);
     assert_eq!(scratch.json("evaluate run more")["accuracy"], summary["accuracy"]);
     assert!(scratch.read("run/suspects.csv").contains("slip.png,train,red,blue"));
+    assert_eq!(scratch.json("train more --arch ./weights --keep-best")["epochs"], 0);
     scratch.refuse("train more --arch small_resnet --head-only", "needs pretrained weights");
 }
 
@@ -117,13 +118,14 @@ fn a_usable_model_is_on_disk_while_fine_tuning_goes_on_and_never_replaces_a_fini
     scratch.stop(&line, "KILL");
     let first = scratch.json("evaluate run faint");
     assert!(accuracy(&first) > 0.6 && first["trained_on"] == 560, "{first}");
+    assert_eq!(scratch.bytes("run/thumbnails.bin").len(), 560 * 256);
     scratch.refuse(&line, "unfinished run");
 
     scratch.succeed(&format!("{FAINT} --head-only --seed 1 --out run --overwrite"));
     let finished = scratch.bytes("run/model.safetensors");
     scratch.stop(&format!("{line} --overwrite"), "TERM");
     assert!(scratch.bytes("run/model.safetensors") == finished);
-    scratch.succeed("predict run/checkpoint-model.safetensors faint/0/0.png");
+    assert_eq!(scratch.json("evaluate run/checkpoint-model.safetensors faint")["trained_on"], 560);
     assert_eq!(scratch.json(&format!("{line} --resume"))["epochs"], 10);
     assert_eq!(scratch.run_files("run"), RESULTS);
 }

@@ -155,7 +155,7 @@ impl Columns {
         let label = match (label, &others(Some(file))[..]) {
             (Some(label), _) | (None, &[label]) => Some(label),
             _ if rule.is_some() => None,
-            _ => return Err(unclear("\"label\"")),
+            _ => return Err(unclear("\"label\"") + ", or name it (--label-column)"),
         };
         for column in [Some(file), label, is_valid].into_iter().flatten() {
             if header.iter().filter(|name| name.eq_ignore_ascii_case(&header[column])).count() > 1 {

@@ -37,7 +37,7 @@ struct TrainingFlags {
     #[arg(long)]
     from_scratch: bool,
     /// Fit a head on the frozen backbone, and leave fine-tuning out
-    #[arg(long, conflicts_with_all = ["from_scratch", "epochs"])]
+    #[arg(long, conflicts_with_all = ["from_scratch", "epochs", "lr", "mixup", "cutmix", "clip", "ema", "keep_best", "patience"])]
     head_only: bool,
     /// Fit the whole run into this time, such as 90s, 10m or 2h
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
