@@ -13,9 +13,9 @@ use crate::data::Loader;
 use crate::interpret::LabelMargins;
 use crate::metrics::{Accuracy, Metric, Predictions};
 use crate::models::Pretrained;
-use crate::nn::{Freeze, Linear, Module};
+use crate::nn::{Freeze, Linear, Module, Weights};
 use crate::train::Checkpoint;
-use crate::{Error, Result, Team};
+use crate::{Error, Result, Team, Tensor};
 
 /// With fewer training images, too few can be spared to tell whether fine-tuning has paid.
 const FEWEST_TO_COMPARE: usize = 500;
@@ -53,7 +53,7 @@ pub(super) struct HeadFirst<'a> {
 }
 
 impl HeadFirst<'_> {
-    /// Leaves the better model in `learner`. Heads are not stored, since the features give them again in a moment.
+    /// Leaves the best model in `learner`. Heads are not stored, since the features give them again in a moment.
     pub fn train(&self, learner: &mut AnyLearner, progress: Progress) -> Result<Outcome> {
         let Job { sets, plan, .. } = self.job;
         let mut images = sets.head_images().clone();
@@ -131,6 +131,7 @@ impl HeadFirst<'_> {
         }
 
         learner.model = under_head(self.pretrained, head);
+        let first_weights = learner.model.weights();
         let after = match self.job.fit(learner, checkpoint).and_then(|()| self.last_predictions(learner)) {
             Err(Error::Diverged { .. }) => {
                 recipe
@@ -139,12 +140,27 @@ impl HeadFirst<'_> {
             }
             outcome => outcome?,
         };
-        let losses = [before, after].map(|found| calibrated_loss(&found, images.is_balanced()));
+        // Halfway back, a model often keeps what it has learned and regains what it had lost (Wortsman et al., 2022).
+        let last_weights = learner.model.weights();
+        let mean = |(name, last): (&String, &Tensor)| (name.clone(), (last + &first_weights[name]) * 0.5);
+        let mean_weights = Weights::from_iter(last_weights.iter().map(mean));
+        Tensor::evaluate(mean_weights.values())?;
+        learner.model.load_weights(&mean_weights)?;
+        let [before, after, halfway] = [before, after, learner.validate()?.predictions]
+            .map(|found| calibrated_loss(&found, images.is_balanced()));
         // Two kinds of processor might round a close call differently.
-        let ([before, after], has_paid) = (losses, Team::current().adopt(losses[1] < losses[0])?);
-        let verdict = if has_paid { "so it is kept" } else { "so the first model stays" };
-        recipe
-            .note(format!("fine-tuning took the calibrated loss from {before:.4} to {after:.4}, {verdict}"));
+        let (has_paid, is_halfway) = Team::current().adopt((after.min(halfway) < before, halfway < after))?;
+        if !is_halfway {
+            learner.model.load_weights(&last_weights)?;
+        }
+        let verdict = match (has_paid, is_halfway) {
+            (false, _) => "the first model stays",
+            (true, true) => "the model halfway is kept",
+            (true, false) => "the fine-tuned model is kept",
+        };
+        recipe.note(format!(
+            "the calibrated loss is {before:.4} before fine-tuning, {after:.4} after and {halfway:.4} halfway, so {verdict}"
+        ));
         Ok(has_paid)
     }
 

@@ -90,12 +90,16 @@ impl Plan {
         }
         let count = |set: &Option<Loader>| set.as_ref().map_or(0, Loader::len);
         let is_scored_again = sets.chooses || sets.small_classes.is_some() || plan.phases()[0].epochs == 0;
+        let halfway =
+            if plan.method == Method::HeadFirst && sets.chooses { count(&sets.fitted.valid) } else { 0 };
         let costs = Costs {
             pace: Pace::measure(learner, &plan.phases(), recipe.time.is_some())?,
             spent: began.elapsed().as_secs_f64(),
             batch_size: sets.fitted.train.batch_size(),
             scored_each_epoch: count(&sets.fitted.valid),
-            scored_at_the_end: count(&data.test) + if is_scored_again { count(&data.valid) } else { 0 },
+            scored_at_the_end: halfway
+                + count(&data.test)
+                + if is_scored_again { count(&data.valid) } else { 0 },
         };
         if let Some(time) = recipe.time {
             plan = plan.within(PLANNED_SHARE * time.as_secs_f64(), &costs, data.classes().len());
