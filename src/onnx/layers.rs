@@ -1,7 +1,5 @@
 //! The ONNX operators of each [`Layer`].
 
-use std::f32::consts::SQRT_2;
-
 use super::builder::{Builder, Value};
 use super::messages::Attribute;
 use super::patterns::Layer;
@@ -31,15 +29,6 @@ impl Layer<'_> {
             Self::Mean { axes } => onnx.apply("ReduceMean", &[input, &onnx.sizes(axes)]),
             Self::Softmax { axis } => {
                 onnx.apply_with("Softmax", &[input], &[("axis", Attribute::size(*axis))])
-            }
-            // This operator set has no `Gelu`. Runtimes know it in this spelling.
-            Self::Gelu => {
-                let erf = onnx.apply("Erf", &[&onnx.with_number("Div", input, SQRT_2)]);
-                onnx.with_number(
-                    "Mul",
-                    &onnx.apply("Mul", &[input, &onnx.with_number("Add", &erf, 1.0)]),
-                    0.5,
-                )
             }
             Self::HardSigmoid { slope, offset } => {
                 let line = [("alpha", Attribute::Float(*slope)), ("beta", Attribute::Float(*offset))];

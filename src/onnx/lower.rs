@@ -3,6 +3,8 @@
 //! ONNX's operators are strict about types, and ours are not. So, as on our own devices, integers and bytes are held
 //! as floats, and a value is converted where an operator needs bools or indices.
 
+use std::f32::consts::{SQRT_2, TAU};
+
 use super::builder::{Builder, Value};
 use super::messages::{Attribute, Element, signed};
 use super::source::{Origin, Source};
@@ -99,7 +101,7 @@ impl Lowering<'_> {
             Operation::Cast(DataType::Integer) => {
                 truncate(onnx, inputs[0], [-LARGEST_INTEGER, LARGEST_INTEGER])
             }
-            Operation::Unary(function) => onnx.apply(unary_operator(*function), inputs),
+            Operation::Unary(function) => unary(onnx, *function, inputs[0]),
             Operation::Binary(function) => binary(onnx, *function, inputs),
             Operation::Select => onnx.apply("Where", inputs),
             Operation::Reduce { reduction, axes } => {
@@ -195,8 +197,11 @@ fn truncate(onnx: &Builder, input: &Value, bounds: [i32; 2]) -> Value {
     onnx.cast(&onnx.cast(&bounded, Element::Integer), Element::Float)
 }
 
-fn unary_operator(function: Unary) -> &'static str {
-    match function {
+fn unary(onnx: &Builder, function: Unary, input: &Value) -> Value {
+    // This operator set has no `Gelu`. Runtimes know it in this spelling.
+    let doubled_share =
+        || onnx.with_number("Add", &onnx.apply("Erf", &[&onnx.with_number("Div", input, SQRT_2)]), 1.0);
+    let operator = match function {
         Unary::Negate => "Neg",
         Unary::Abs => "Abs",
         Unary::Floor => "Floor",
@@ -209,7 +214,15 @@ fn unary_operator(function: Unary) -> &'static str {
         Unary::Sigmoid => "Sigmoid",
         Unary::Erf => "Erf",
         Unary::Relu => "Relu",
-    }
+        Unary::Gelu => return onnx.with_number("Mul", &onnx.apply("Mul", &[input, &doubled_share()]), 0.5),
+        Unary::GeluSlope => {
+            let exponent = onnx.with_number("Mul", &onnx.apply("Mul", &[input, input]), -0.5);
+            let density = onnx.with_number("Div", &onnx.apply("Exp", &[&exponent]), TAU.sqrt());
+            let share = onnx.with_number("Mul", &doubled_share(), 0.5);
+            return onnx.apply("Add", &[&share, &onnx.apply("Mul", &[input, &density])]);
+        }
+    };
+    onnx.apply(operator, &[input])
 }
 
 fn binary(onnx: &Builder, function: Binary, inputs: &[&Value]) -> Value {

@@ -2,8 +2,6 @@
 //!
 //! Missing one costs speed and nothing else, since every operation is also exported on its own.
 
-use std::f32::consts::FRAC_1_SQRT_2;
-
 use super::source::Source;
 use crate::Tensor;
 use crate::graph::Binary::{Add, Divide, LessEqual, Multiply, Subtract};
@@ -31,7 +29,6 @@ pub(super) enum Layer<'a> {
     Softmax {
         axis: usize,
     },
-    Gelu,
     /// `slope * input + offset`, clamped to the range from 0 to 1.
     HardSigmoid {
         slope: f32,
@@ -70,15 +67,8 @@ impl Affine<'_> {
 impl Source {
     /// The layer that ends at `position`.
     pub fn layer(&self, position: usize) -> Found<'_> {
-        let patterns = [
-            Self::convolution,
-            Self::layer_norm,
-            Self::mean,
-            Self::softmax,
-            Self::gelu,
-            Self::hard_sigmoid,
-            Self::clip,
-        ];
+        let patterns =
+            [Self::convolution, Self::layer_norm, Self::mean, Self::softmax, Self::hard_sigmoid, Self::clip];
         patterns.iter().find_map(|pattern| pattern(self, position))
     }
 
@@ -156,14 +146,6 @@ impl Source {
         };
         (self.reduction(largest, Reduction::Max)? == (input, &[axis]))
             .then_some((input, Layer::Softmax { axis }))
-    }
-
-    fn gelu(&self, position: usize) -> Found<'_> {
-        let [input, share] = self.binary(position, Multiply)?;
-        let (halved, offset) = self.with_number(share, Add)?;
-        let (erf, factor) = self.with_number(halved, Multiply)?;
-        let argument = self.with_number(self.unary(erf, Unary::Erf)?, Multiply)?;
-        (argument == (input, FRAC_1_SQRT_2) && [offset, factor] == [0.5; 2]).then_some((input, Layer::Gelu))
     }
 
     fn hard_sigmoid(&self, position: usize) -> Found<'_> {

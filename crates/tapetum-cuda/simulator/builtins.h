@@ -24,10 +24,11 @@ extern "C" {
 extern Position threadIdx, blockIdx, gridDim;
 void __syncthreads();
 float fabsf(float), floorf(float), truncf(float), sqrtf(float), expf(float), logf(float), cosf(float), sinf(float),
-    tanhf(float), erff(float), powf(float, float);
+    tanhf(float), erff(float), erfcf(float), powf(float, float);
 }
 
 template <class T> inline T __ldg(const T* address) { return *address; }
+inline float normcdff(float value) { return 0.5f * erfcf(value * -0.70710678f); }
 inline float __fdividef(float left, float right) { return left / right; }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }

@@ -116,6 +116,10 @@ pub enum Unary {
     Sigmoid,
     Erf,
     Relu,
+    /// The number times the share of the standard normal distribution that is below it.
+    Gelu,
+    /// The derivative of `Gelu`. A device can compute both for little more than one.
+    GeluSlope,
 }
 
 /// A function of two numbers. NaN comes through all but the comparisons, which it fails.

@@ -26,7 +26,12 @@ pub fn assemble(program: &mut Program, instructions: &[Instruction], access: imp
             Instruction::Scalar(index) => assembler.number(Number::Host(*index)),
             Instruction::Load(view) => assembler.load(access(view)),
             Instruction::Apply { .. } if reads[position].is_empty() => {}
-            Instruction::Apply { operation, .. } => assembler.apply(operation),
+            // It was computed with its twin.
+            Instruction::Apply { .. } if assembler.values[position].home.is_some() => {}
+            Instruction::Apply { operation, .. } => match gelu_and_slope(instructions, &reads, position) {
+                Some(pair) => assembler.gelu_and_slope(pair),
+                None => assembler.apply(operation),
+            },
             Instruction::Store { value, view } => assembler.store(*value, access(view), loads),
             &Instruction::Reduce { reduction, value, slot } => assembler.reduce(reduction, value, slot),
         }
@@ -57,24 +62,32 @@ fn operands(instruction: &Instruction) -> Vec<usize> {
     }
 }
 
-fn is_binary(instruction: &Instruction, function: Binary) -> bool {
-    matches!(instruction, Instruction::Apply { operation, .. } if *operation == Operation::Binary(function))
+fn applies(instruction: &Instruction, wanted: Operation) -> bool {
+    matches!(instruction, Instruction::Apply { operation, .. } if *operation == wanted)
 }
 
 /// Has each sum read the factors of a product that nothing else reads. The product is left with no
 /// operands, and the sum with three.
 fn contract(instructions: &[Instruction], reads: &mut [Vec<usize>]) {
-    for sum in (0..instructions.len()).filter(|&sum| is_binary(&instructions[sum], Binary::Add)) {
+    let is = |value: usize, function| applies(&instructions[value], Operation::Binary(function));
+    for sum in (0..instructions.len()).filter(|&sum| is(sum, Binary::Add)) {
         let alone = |value: usize| reads.iter().flatten().filter(|&&read| read == value).count() == 1;
-        let side = reads[sum]
-            .iter()
-            .position(|&value| is_binary(&instructions[value], Binary::Multiply) && alone(value));
+        let side = reads[sum].iter().position(|&value| is(value, Binary::Multiply) && alone(value));
         if let Some(side) = side {
             let (product, addend) = (reads[sum][side], reads[sum][1 - side]);
             reads[sum] = std::mem::take(&mut reads[product]);
             reads[sum].push(addend);
         }
     }
+}
+
+/// The positions of a GELU and of the slope at the same operand, if one of them is at `position`.
+fn gelu_and_slope(instructions: &[Instruction], reads: &[Vec<usize>], position: usize) -> Option<[usize; 2]> {
+    let find = |function| {
+        let is_wanted = |other: &usize| applies(&instructions[*other], Operation::Unary(function));
+        (position..instructions.len()).filter(is_wanted).find(|&other| reads[other] == reads[position])
+    };
+    Some([find(Unary::Gelu)?, find(Unary::GeluSlope)?]).filter(|pair| pair.contains(&position))
 }
 
 fn block(start: usize) -> Register {
@@ -147,12 +160,18 @@ impl Assembler<'_> {
     fn home(&mut self, value: usize) -> Register {
         self.values[value].home.unwrap_or_else(|| {
             self.hold(value);
-            let fresh = |this: &mut Self| Register { bank: Bank::Turn, start: this.reserve(TURN) as u32 };
-            let register = self.free.pop().unwrap_or_else(|| fresh(self));
+            let register = self.temporary(value);
             self.program.codes.push(Code::Put(register));
-            (self.values[value].home, self.values[value].is_temporary) = (Some(register), true);
             register
         })
+    }
+
+    /// Gives a value a register for as long as it lives.
+    fn temporary(&mut self, value: usize) -> Register {
+        let fresh = |this: &mut Self| Register { bank: Bank::Turn, start: this.reserve(TURN) as u32 };
+        let register = self.free.pop().unwrap_or_else(|| fresh(self));
+        (self.values[value].home, self.values[value].is_temporary) = (Some(register), true);
+        register
     }
 
     fn number(&mut self, number: Number) {
@@ -254,6 +273,16 @@ impl Assembler<'_> {
         let reads = &self.reads[self.position];
         let operands = [0, 1, 2].map(|index| self.home(reads[index.min(reads.len() - 1)]));
         self.replace(Some(Code::Call(function, operands)));
+    }
+
+    fn gelu_and_slope(&mut self, [gelu, slope]: [usize; 2]) {
+        let operand = self.home(self.reads[self.position][0]);
+        let operands = [operand, self.temporary(slope), operand];
+        self.replace(Some(Code::Call(Function::GeluAndSlope, operands)));
+        self.held = Some(gelu);
+        if gelu != self.position {
+            self.home(gelu);
+        }
     }
 
     /// Adds the code that leaves this instruction's value in the accumulator.

@@ -11,6 +11,8 @@ pub enum Function {
     Unary(Unary),
     Binary(Binary),
     Select,
+    /// Also writes the slope to its second operand.
+    GeluAndSlope,
 }
 
 /// Computes `count` elements, and the rest of the last vector.
@@ -42,7 +44,24 @@ unsafe fn apply_on<S: Simd>(
         (0..count)
             .for_each(|index| *to.add(index) = function(*operands[0].add(index), *operands[1].add(index)));
     };
+    // Two short loops overlap their turns better than a long one.
+    macro_rules! gelu {
+        (|$index:pat_param, $both:pat_param| $result:expr) => {{
+            each!(|x| maths::bell(x));
+            for index in starts(count) {
+                let $index = index;
+                let $both = maths::gelu(load(simd, operands[0].add(index)), load(simd, to.add(index)));
+                store($result, to.add(index));
+            }
+        }};
+    }
     match function {
+        Function::Unary(Unary::Gelu) => gelu!(|_, [value, _]| value),
+        Function::Unary(Unary::GeluSlope) => gelu!(|_, [_, slope]| slope),
+        Function::GeluAndSlope => gelu!(|index, [value, slope]| {
+            store(slope, operands[1].add(index).cast_mut());
+            value
+        }),
         Function::Select => each!(|condition, yes, no| condition.simd_eq(zero).select(no, yes)),
         Function::Cast(DataType::Float) => each!(|x| x),
         Function::Cast(DataType::Integer) => {

@@ -1,6 +1,6 @@
 //! Functions of vectors, good to a few units in the last place. NaN comes through each.
 
-use std::f32::consts::{FRAC_2_SQRT_PI, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
 use fearless_simd::i32x16;
 
@@ -83,4 +83,21 @@ pub fn erf<S: Simd>(x: Vector<S>) -> Vector<S> {
     let below = [1.0, 0.502_074_2, 0.114_108_235, 0.014_969_042_5, 0.001_162_517_4, 3.809_201_7e-5];
     let inside = x * polynomial(x * x, above) / polynomial(x * x, below);
     (x * x).simd_gt(15.3).select(splat(x.token(), 1.0).copysign(x), inside)
+}
+
+/// `exp(-x² / 2)`.
+#[inline(always)]
+pub fn bell<S: Simd>(x: Vector<S>) -> Vector<S> {
+    exp_of_negative(x * x * -0.5)
+}
+
+/// GELU and its slope, from `x` and its [`bell`].
+#[inline(always)]
+pub fn gelu<S: Simd>(x: Vector<S>, bell: Vector<S>) -> [Vector<S>; 2] {
+    // A minimax fit of the normal distribution's tail, with an error of 7e-9.
+    let fit = [0.117_183_34, 0.055_652_74, 0.299_257_8, -0.280_744_22, 0.418_996_9, -0.110_346_57];
+    let nearness = splat(x.token(), 3.6) / (x.abs() + 3.6);
+    let tail = polynomial(nearness, fit) * (nearness * bell);
+    let share = x.simd_lt(0.0).select(tail, splat(x.token(), 1.0) - tail);
+    [x * share, (x * bell).mul_add(0.5 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2, share)]
 }

@@ -166,6 +166,8 @@ fn arithmetic(operation: &Operation, operands: &[String]) -> String {
             Unary::Sigmoid => format!("1.0f / (1.0f + expf(-{x}))"),
             Unary::Erf => format!("erff({x})"),
             Unary::Relu => format!("{x} < 0.0f ? 0.0f : {x}"),
+            Unary::Gelu => format!("{x} * normcdff({x})"),
+            Unary::GeluSlope => format!("normcdff({x}) + {x} * expf(-0.5f * {x} * {x}) * 0.39894228f"),
         },
         (Operation::Binary(function), [x, y]) => match function {
             Binary::Add => format!("{x} + {y}"),

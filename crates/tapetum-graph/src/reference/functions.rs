@@ -1,5 +1,7 @@
 //! The functions of single numbers, and the reductions.
 
+use std::f64::consts::{SQRT_2, TAU};
+
 use crate::{Binary, DataType, LARGEST_INTEGER, Reduction, Unary};
 
 /// The value of [`Cast`](crate::Operation::Cast) at one element. NaN becomes zero, or true.
@@ -27,7 +29,14 @@ pub fn unary(function: Unary, value: f64) -> f64 {
         Unary::Sigmoid => 1.0 / (1.0 + (-value).exp()),
         Unary::Erf => libm::erf(value),
         Unary::Relu => binary(Binary::Maximum, value, 0.0),
+        Unary::Gelu => value * normal_share(value),
+        Unary::GeluSlope => normal_share(value) + value * (-0.5 * value * value).exp() / TAU.sqrt(),
     }
+}
+
+/// The share of the standard normal distribution that is below `value`.
+fn normal_share(value: f64) -> f64 {
+    0.5 * libm::erfc(-value / SQRT_2)
 }
 
 /// The value of a binary function at one pair of elements.

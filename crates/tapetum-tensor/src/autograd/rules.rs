@@ -1,6 +1,6 @@
 //! The derivative of each operation, written once for every device.
 
-use std::f32::consts::FRAC_2_SQRT_PI;
+use std::f32::consts::{FRAC_2_SQRT_PI, TAU};
 
 use smallvec::{SmallVec, smallvec};
 use tapetum_graph::{Binary, Operation, Reduction, Shape, Unary, Window};
@@ -142,6 +142,10 @@ fn unary(function: Unary, input: &Tensor, output: &Tensor) -> Option<Edge> {
         Unary::Sigmoid => edge!(input, [output], |gradient| gradient * &output * (1.0 - output)),
         Unary::Erf => edge!(input, [input], |gradient| gradient * (-input.square()).exp() * FRAC_2_SQRT_PI),
         Unary::Relu => edge!(input, [output], |gradient| gradient.binary(Binary::ReluGradient, output)),
+        Unary::Gelu => edge!(input, [input], |gradient| gradient * input.unary(Unary::GeluSlope)),
+        Unary::GeluSlope => edge!(input, [input], |gradient| {
+            gradient * (2.0 - input.square()) * (input.square() * -0.5).exp() / TAU.sqrt()
+        }),
     }
 }
 

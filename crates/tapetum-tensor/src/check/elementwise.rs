@@ -2,6 +2,7 @@
 
 use super::harness::{Dice, Group, Trial, groups, narrow};
 use crate::{DataType, RunningStatistics, Tensor};
+use tapetum_graph::Unary::{Gelu, GeluSlope};
 
 pub const GROUPS: &[Group] = groups![
     functions_of_one_tensor,
@@ -30,7 +31,7 @@ type Unary = fn(&Tensor) -> Tensor;
 type Binary = fn(&Tensor, &Tensor) -> Tensor;
 
 fn functions_of_one_tensor(trial: &Trial) {
-    let functions: [Unary; 19] = [
+    let functions: [Unary; 21] = [
         |x| -x,
         Tensor::abs,
         |x| (x * 4.0).floor(),
@@ -43,7 +44,9 @@ fn functions_of_one_tensor(trial: &Trial) {
         |x| (x * 9.0).sigmoid(),
         |x| (x * 3.0).erf(),
         Tensor::relu,
-        Tensor::gelu,
+        |x| (x * 6.0).gelu(),
+        |x| (x * 6.0).unary(GeluSlope),
+        |x| x.unary(GeluSlope) - x.unary(Gelu),
         Tensor::silu,
         |x| x.clamp(-0.25, 0.5),
         |x| (x * 512.0).cast(DataType::Integer),

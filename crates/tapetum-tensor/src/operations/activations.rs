@@ -1,28 +1,24 @@
 //! Activations that are a few element-wise operations.
 
-use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+use tapetum_graph::Unary;
 
 use crate::Tensor;
 
 impl Tensor {
     /// The Gaussian error linear unit, in its exact form.
     pub fn gelu(&self) -> Self {
-        let scaled = self.detach() * FRAC_1_SQRT_2;
-        let gate = scaled.erf() * 0.5 + 0.5;
-        self.gated(&gate, || &scaled * (0.5 * FRAC_2_SQRT_PI) * (-scaled.square()).exp() + &gate)
+        self.activated(self.detach().unary(Unary::Gelu), || self.detach().unary(Unary::GeluSlope))
     }
 
     /// Each element times its sigmoid.
     pub fn silu(&self) -> Self {
         let gate = self.detach().sigmoid();
-        self.gated(&gate, || (self.detach() * (1.0 - &gate) + 1.0) * &gate)
+        self.activated(self.detach() * &gate, || (self.detach() * (1.0 - &gate) + 1.0) * &gate)
     }
 
-    /// The product with `gate`. Its slope is computed in the same pass, and is all that the gradient keeps.
-    fn gated(&self, gate: &Self, slope: impl FnOnce() -> Self) -> Self {
-        let slope = self.records_gradient().then(slope);
-        let output = self.detach() * gate;
-        let Some(slope) = slope else { return output };
+    /// Makes `output` a function of this tensor. Its slope is computed in the same pass, and is all that the gradient keeps.
+    fn activated(&self, output: Self, slope: impl FnOnce() -> Self) -> Self {
+        let Some(slope) = self.records_gradient().then(slope) else { return output };
         output.lead(&slope);
         output.with_gradient([self], move |gradient| [gradient * slope])
     }

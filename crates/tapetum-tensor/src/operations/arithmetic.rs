@@ -10,7 +10,7 @@ macro_rules! unary_methods {
     ($($(#[$doc:meta])* $method:ident => $function:ident,)*) => {$(
         $(#[$doc])*
         pub fn $method(&self) -> Self {
-            Self::apply(Operation::Unary(Unary::$function), &[self])
+            self.unary(Unary::$function)
         }
     )*};
 }
@@ -26,6 +26,10 @@ macro_rules! binary_methods {
 }
 
 impl Tensor {
+    pub(crate) fn unary(&self, function: Unary) -> Self {
+        Self::apply(Operation::Unary(function), &[self])
+    }
+
     unary_methods! {
         /// The absolute value of each element.
         abs => Abs,
