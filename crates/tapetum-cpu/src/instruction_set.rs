@@ -16,6 +16,8 @@ pub enum InstructionSet {
     Portable,
     /// AVX2 with FMA.
     Avx2,
+    /// The same with 16-bit integer dot products, as Intel's laptops have had since Alder Lake.
+    Avx2Vnni,
     /// AVX-512 as Ice Lake and Zen 4 have it, with 16-bit integer dot products.
     Avx512,
     /// The same with `bf16` dot products.
@@ -26,7 +28,8 @@ pub enum InstructionSet {
 
 impl InstructionSet {
     /// Every set, the best last.
-    pub const ALL: [Self; 5] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Avx512Bf16, Self::Avx512Amd];
+    pub const ALL: [Self; 6] =
+        [Self::Portable, Self::Avx2, Self::Avx2Vnni, Self::Avx512, Self::Avx512Bf16, Self::Avx512Amd];
 
     /// Every set that this processor can run, the best last.
     pub fn available() -> Vec<Self> {
@@ -50,6 +53,8 @@ impl InstructionSet {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => Level::new().as_avx2().map(Level::Avx2),
             #[cfg(target_arch = "x86_64")]
+            Self::Avx2Vnni => Self::Avx2.level().filter(|_| is_x86_feature_detected!("avxvnni")),
+            #[cfg(target_arch = "x86_64")]
             Self::Avx512 => Level::new().as_avx512().map(Level::Avx512),
             #[cfg(target_arch = "x86_64")]
             Self::Avx512Bf16 => Self::Avx512.level().filter(|_| is_x86_feature_detected!("avx512bf16")),
@@ -67,6 +72,7 @@ impl fmt::Display for InstructionSet {
         formatter.pad(match self {
             Self::Portable => "portable",
             Self::Avx2 => "avx2",
+            Self::Avx2Vnni => "avx2-vnni",
             Self::Avx512 => "avx512",
             Self::Avx512Bf16 => "avx512-bf16",
             Self::Avx512Amd => "avx512-amd",

@@ -276,14 +276,16 @@ impl Blocked for Work<'_> {
                 // The other half of an odd row's last word could be NaN.
                 rows.filter(|_| depth % 2 == 1).for_each(|row| *left.row(row).cast::<u16>().add(depth) = 0);
             }
-            Format::I16 | Format::Paired if grid.is_plain() => with_float!(self.kernel.input.storage, E => {
-                let (input, stride) = (self.frame.address::<E>(self.kernel.input), grid.input.channels);
-                for rows in runs(rows, (12288 / depth).clamp(4, MOST_ROWS) / 4 * 4) {
-                    let first = input.at((block.rows.start + rows.start) * stride + group * depth);
-                    self.encode_integers(index, rows, first, stride, left);
-                }
-            }),
-            Format::I16 | Format::Paired => {
+            Format::I16 | Format::Vnni | Format::Paired if grid.is_plain() => {
+                with_float!(self.kernel.input.storage, E => {
+                    let (input, stride) = (self.frame.address::<E>(self.kernel.input), grid.input.channels);
+                    for rows in runs(rows, (12288 / depth).clamp(4, MOST_ROWS) / 4 * 4) {
+                        let first = input.at((block.rows.start + rows.start) * stride + group * depth);
+                        self.encode_integers(index, rows, first, stride, left);
+                    }
+                })
+            }
+            Format::I16 | Format::Vnni | Format::Paired => {
                 let stride = gathered_size(Format::F32, depth);
                 let at_once = (6144 / stride).clamp(4, MOST_ROWS) / 4 * 4;
                 let staging = worker.staging.floats(at_once * stride);

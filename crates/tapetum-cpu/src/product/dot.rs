@@ -42,14 +42,18 @@ impl Dot for Floats {
     }
 }
 
-pub struct Integers<const PAIRS: bool = false>;
+/// With `VNNI` and AVX2, the processor must have that extension.
+pub struct Integers<const PAIRS: bool = false, const VNNI: bool = false>;
 
-impl<const PAIRS: bool> Dot for Integers<PAIRS> {
+impl<const PAIRS: bool, const VNNI: bool> Dot for Integers<PAIRS, VNNI> {
     const PAIRS: bool = PAIRS;
 
     #[inline(always)]
     unsafe fn dot<S: Simd>(sums: Vector<S>, left: Vector<S>, right: Vector<S>) -> Vector<S> {
-        on_avx512!("vpdpwssd", sums, left, right);
+        on_avx512!("vpdpwssd {sums}, {left}, {right}"; sums, left, right);
+        if VNNI {
+            on_avx2!("{{vex}} vpdpwssd {sums}, {left}, {right}"; sums, left, right);
+        }
         let products = left.bitcast::<i16x32<S>>().pairwise_dot_product(right.bitcast::<i16x32<S>>());
         (sums.bitcast::<i32x16<S>>() + products).bitcast()
     }
@@ -92,33 +96,14 @@ impl Paired {
         left: [Vector<S>; 2],
         right: [Vector<S>; 2],
     ) -> Vector<S> {
-        #[cfg(target_arch = "x86_64")]
-        if is_avx512(sums.token()) {
-            use std::arch::x86_64::__m512;
-            use std::mem::transmute;
-
-            // In one piece, or the compiler would make many sums ahead and run out of registers.
-            #[target_feature(enable = "avx512f")]
-            #[inline]
-            unsafe fn step([mut sums, a1, a2, b1, b2]: [__m512; 5]) -> __m512 {
-                let (_first, _second): (__m512, __m512);
-                std::arch::asm!(
-                    "vpaddw {first}, {}, {}",
-                    "vpaddw {second}, {}, {}",
-                    "vpdpwssd {}, {first}, {second}",
-                    in(zmm_reg) a1, in(zmm_reg) b2, in(zmm_reg) a2, in(zmm_reg) b1, inout(zmm_reg) sums,
-                    first = out(zmm_reg) _first, second = out(zmm_reg) _second,
-                    options(pure, nomem, nostack, preserves_flags),
-                );
-                sums
-            }
-            let operands = transmute::<[[f32; LANES]; 5], [__m512; 5]>([
-                *sums, *left[0], *left[1], *right[0], *right[1],
-            ]);
-            return Vector::load_array(sums.token(), transmute::<__m512, [f32; LANES]>(step(operands)));
-        }
-        let first = left[0].bitcast::<i16x32<S>>() + right[1].bitcast::<i16x32<S>>();
-        let second = left[1].bitcast::<i16x32<S>>() + right[0].bitcast::<i16x32<S>>();
+        let ([a1, a2], [b1, b2]) = (left, right);
+        // In one piece, or the compiler would make many sums ahead and run out of registers.
+        on_avx512!(
+            "vpaddw {first}, {a1}, {b2}; vpaddw {second}, {a2}, {b1}; vpdpwssd {sums}, {first}, {second}";
+            sums, a1, a2, b1, b2; first, second
+        );
+        let first = a1.bitcast::<i16x32<S>>() + b2.bitcast::<i16x32<S>>();
+        let second = a2.bitcast::<i16x32<S>>() + b1.bitcast::<i16x32<S>>();
         Self::dot(sums, first.bitcast(), second.bitcast())
     }
 }
@@ -129,7 +114,7 @@ pub struct Halves;
 impl Dot for Halves {
     #[inline(always)]
     unsafe fn dot<S: Simd>(sums: Vector<S>, left: Vector<S>, right: Vector<S>) -> Vector<S> {
-        on_avx512!("vdpbf16ps", sums, left, right);
+        on_avx512!("vdpbf16ps {sums}, {left}, {right}"; sums, left, right);
         let (left, right) = (left.to_bits(), right.to_bits());
         let sums =
             Vector::from_bits(left & 0xffff_0000).mul_add(Vector::from_bits(right & 0xffff_0000), sums);

@@ -299,7 +299,7 @@ pub unsafe fn encode_columns<E: Element>(
             store(load(simd, source.add(index * stride)), panel.add(HEAD + index * LANES));
         },
         Format::Bf16 => pair_columns(Format::Bf16, splat(simd, 1.0), source, stride, depth, panel),
-        Format::I16 | Format::Paired => {
+        Format::I16 | Format::Vnni | Format::Paired => {
             let mut squares = column_squares(simd, None, source, stride, depth);
             let factors = rescue(squares);
             if factors.simd_ne(1.0).any_true() {

@@ -33,6 +33,8 @@ pub enum Format {
     F32,
     /// Integers, with one scale for each row or column.
     I16,
+    /// The same, for a processor that has their dot product in one instruction but lacks AVX-512.
+    Vnni,
     /// The same integers, with an offset for each row or column, for [`Paired`](dot::Paired) sums.
     Paired,
     Bf16,
@@ -45,6 +47,7 @@ impl Format {
             // Without `vpmaddwd` or its like, integers are no faster than floats.
             (Precision::F32, _) | (_, InstructionSet::Portable) => Self::F32,
             (_, InstructionSet::Avx512Amd) => Self::Paired,
+            (_, InstructionSet::Avx2Vnni) => Self::Vnni,
             _ => Self::I16,
         }
     }
@@ -57,14 +60,14 @@ impl Format {
             Self::F32 => Self::F32,
             Self::Paired if repays(96, 128) => Self::Paired,
             _ if target.instruction_set >= InstructionSet::Avx512Bf16 => Self::Bf16,
-            _ if repays(24, 32) => Self::I16,
+            integers if repays(24, 32) => integers,
             _ => Self::F32,
         }
     }
 
     #[inline(always)]
     pub fn is_integer(self) -> bool {
-        matches!(self, Self::I16 | Self::Paired)
+        matches!(self, Self::I16 | Self::Vnni | Self::Paired)
     }
 
     /// The words that hold `depth` numbers.

@@ -68,7 +68,8 @@ impl Product {
         match self.format {
             Format::F32 => self.panels::<S, Floats>(simd, wide, ahead),
             Format::Paired if wide => self.panels::<S, Paired>(simd, wide, ahead),
-            Format::I16 | Format::Paired => self.panels::<S, Integers>(simd, wide, ahead),
+            Format::Vnni if !wide => self.panels::<S, Integers<false, true>>(simd, wide, ahead),
+            Format::I16 | Format::Vnni | Format::Paired => self.panels::<S, Integers>(simd, wide, ahead),
             Format::Bf16 => self.panels::<S, Halves>(simd, wide, ahead),
         }
     }

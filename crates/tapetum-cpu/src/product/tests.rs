@@ -28,7 +28,7 @@ fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]:
             match format {
                 Format::F32 => target.copy_from(source, depth),
                 Format::Bf16 => vectorized!(level, simd => Bf16::copy(simd, source, target.cast(), depth)),
-                Format::I16 | Format::Paired => {}
+                _ => {}
             }
         }
         if format.is_integer() {
@@ -74,10 +74,15 @@ fn error(set: InstructionSet, format: Format, wide: bool, [rows, depth, panels]:
 #[test]
 fn every_format_and_tile_multiplies() {
     for set in InstructionSet::available() {
-        for (format, tolerance) in
-            [(Format::F32, 1e-6), (Format::I16, 1e-4), (Format::Paired, 1e-4), (Format::Bf16, 2e-3)]
-        {
-            if (set, format) == (InstructionSet::Avx512, Format::Bf16) {
+        for (format, tolerance) in [
+            (Format::F32, 1e-6),
+            (Format::I16, 1e-4),
+            (Format::Vnni, 1e-4),
+            (Format::Paired, 1e-4),
+            (Format::Bf16, 2e-3),
+        ] {
+            let lacks_vnni = format == Format::Vnni && set != InstructionSet::Avx2Vnni;
+            if lacks_vnni || (set, format) == (InstructionSet::Avx512, Format::Bf16) {
                 continue;
             }
             for case in 0..70 {

@@ -3,8 +3,10 @@
 //! A vector is always 16 floats: one register under AVX-512, two under AVX2 and four under NEON.
 //! Layouts and edge cases are therefore the same on every processor.
 
+mod assembly;
 pub mod maths;
 
+pub(crate) use assembly::{in_assembly, on_avx2, on_avx512};
 pub use fearless_simd::prelude::*;
 use fearless_simd::{f32x16, i32x16, mask32x16, u8x16, u16x16, u16x32, u32x16};
 
@@ -62,32 +64,6 @@ macro_rules! with_float {
 }
 pub(crate) use with_float;
 
-/// Returns the result of one AVX-512 instruction if `S` has them. It is written in assembly since
-/// the compiler would split the integer dot product in two, and lacks the feature for `bf16`.
-macro_rules! on_avx512 {
-    ($instruction:literal, $sums:ident, $left:ident, $right:ident) => {
-        #[cfg(target_arch = "x86_64")]
-        if $crate::simd::is_avx512($sums.token()) {
-            use std::arch::x86_64::__m512;
-            use std::mem::transmute;
-
-            #[target_feature(enable = "avx512f")]
-            #[inline]
-            unsafe fn step(mut sums: __m512, left: __m512, right: __m512) -> __m512 {
-                std::arch::asm!(
-                    concat!($instruction, " {}, {}, {}"),
-                    inout(zmm_reg) sums, in(zmm_reg) left, in(zmm_reg) right,
-                    options(pure, nomem, nostack, preserves_flags),
-                );
-                sums
-            }
-            let [sums, left, right] = transmute::<[[f32; LANES]; 3], [__m512; 3]>([*$sums, *$left, *$right]);
-            return Vector::load_array($sums.token(), transmute::<__m512, [f32; LANES]>(step(sums, left, right)));
-        }
-    };
-}
-pub(crate) use on_avx512;
-
 #[inline(always)]
 pub fn splat<S: Simd>(simd: S, value: f32) -> Vector<S> {
     Vector::splat(simd, value)
@@ -131,6 +107,11 @@ pub unsafe fn stream<S: Simd>(values: Vector<S>, line: *mut f32) {
         let (simd, values) = (values.token(), values.to_array());
         if is_avx512(simd) {
             _mm512_stream_ps(line, _mm512_loadu_ps(values.as_ptr()));
+        } else if is_avx2(simd) {
+            // The narrower store is always in SSE's encoding, which stalls Intel's cores among AVX instructions.
+            for part in [0, 8] {
+                _mm256_stream_ps(line.add(part), _mm256_loadu_ps(values.as_ptr().add(part)));
+            }
         } else {
             for part in [0, 4, 8, 12] {
                 _mm_stream_ps(line.add(part), _mm_loadu_ps(values.as_ptr().add(part)));
@@ -148,6 +129,13 @@ pub fn is_avx512<S: Simd>(simd: S) -> bool {
     return matches!(simd.level(), fearless_simd::Level::Avx512(_));
     #[cfg(not(target_arch = "x86_64"))]
     return (false, simd).0;
+}
+
+/// Whether a vector is two registers, of which there are 16.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn is_avx2<S: Simd>(simd: S) -> bool {
+    matches!(simd.level(), fearless_simd::Level::Avx2(_))
 }
 
 /// Orders this thread's streamed writes before its later ones.
@@ -295,7 +283,7 @@ impl Bf16 {
     /// Two vectors as the bits of one. Under AVX-512 the processor must have `bf16`.
     #[inline(always)]
     unsafe fn pack<S: Simd>(first: Vector<S>, second: Vector<S>) -> Vector<S> {
-        on_avx512!("vcvtne2ps2bf16", first, second, first);
+        on_avx512!("vcvtne2ps2bf16 {first}, {second}, {first}"; first, second);
         Self::round(first).narrow(Self::round(second)).bitcast()
     }
 
