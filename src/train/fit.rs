@@ -49,7 +49,8 @@ impl<Model: Module> Learner<Model> {
             (self.recorder, self.last_validation) = (checkpoint.recorder().clone(), None);
         }
         let (flow, epoch_start) = (Flow::Continue, Instant::now());
-        Fit { learner: self, phases, position, flow, epoch_start, seen: None, unread: None }.run(checkpoint)
+        let fit = Fit { learner: self, phases, position, flow, epoch_start, seen: None, unread: None };
+        fit.run(checkpoint).map_err(|error| self.with_smaller_batch(error))
     }
 }
 

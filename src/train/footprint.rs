@@ -66,6 +66,21 @@ impl<Model: Module> Learner<Model> {
         )))
     }
 
+    /// Names a batch size if memory ran out after all, as when another program has taken some.
+    pub(super) fn with_smaller_batch(&self, error: Error) -> Error {
+        let batch_size = self.data.train().batch_size();
+        match error {
+            Error::Tensor(tapetum_tensor::Error::OutOfMemory { bytes }) if batch_size > SMALLEST_BATCH => {
+                Error::Setting(format!(
+                    "memory ran out in batches of {batch_size}, when {} MiB more were needed; try a batch size of {}",
+                    bytes.div_ceil(1 << 20),
+                    batch_size.div_ceil(2),
+                ))
+            }
+            error => error,
+        }
+    }
+
     /// The most bytes that any of `phases` holds, with batches of so many `images`.
     fn footprint(
         &self,

@@ -139,3 +139,18 @@ fn mixed_labels_match_the_mixed_pixels() {
     check_mixing(MixUp::default());
     check_mixing(CutMix::default());
 }
+
+/// Asks for 32 TiB.
+struct Greedy;
+
+impl Callback for Greedy {
+    fn before_batch(&mut self, _: &mut Training, _: &mut TensorBatch) -> Result<()> {
+        Tensor::rand(&[1 << 22, 1 << 21]).sum().item()?;
+        Ok(())
+    }
+}
+
+#[test]
+fn memory_that_runs_out_in_a_step_names_a_smaller_batch() {
+    assert_refused(point_learner().callback(Greedy).fit(1, 0.01), "try a batch size of 8");
+}
