@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::env;
 use std::panic::{self, AssertUnwindSafe};
+use std::process::Command;
 
 use tapetum::models::{BodyAndHead, ResNet, ResNetLayout, fastai_head};
 use tapetum::nn::{
@@ -182,4 +184,15 @@ fn a_shape_error_inside_a_sequence_points_at_the_callers_line() {
     let message = panic::catch_unwind(AssertUnwindSafe(forward)).unwrap_err().downcast::<String>().unwrap();
     assert!(message.contains("[2, 1, 5, 5] and [8, 3, 3, 3]"), "{message}");
     assert_eq!(PLACE.take(), (file!().into(), line));
+}
+
+#[test]
+fn a_shape_error_inside_a_sequence_names_the_layer_and_where_it_was_listed() {
+    let test = "modules::a_shape_error_inside_a_sequence_points_at_the_callers_line";
+    let output = Command::new(env::current_exe().unwrap()).args([test, "--exact", "--nocapture"]).output();
+    let notes = String::from_utf8(output.unwrap().stderr).unwrap();
+    for layer in ["layer 0, Conv2d(3 → 8, 3×3)", "layer 1, Sequential"] {
+        let note = format!("[2, 1, 5, 5] went into {layer}, of the sequence made at {}:", file!());
+        assert!(notes.contains(&note), "{notes}");
+    }
 }

@@ -135,9 +135,12 @@ impl Tensor {
         let batch = shape::broadcast(batches[0], batches[1])
             .filter(|_| depths[0].is_some() && depths[0] == depths[1]);
         let Some(batch) = batch else {
-            panic!(
-                "matrix product of {left:?} and {right:?}: the left side's columns must match the right side's rows, and the batches broadcast"
-            )
+            let rule = if depths[0].is_some() && depths[0] == depths[1] {
+                "the axes before the last two must broadcast"
+            } else {
+                "the left side's columns must match the right side's rows"
+            };
+            panic!("matrix product of {left:?} and {right:?}: {rule}")
         };
         let (rows, columns) = match (left, right) {
             (_, [_]) => return self.matmul(&other.unsqueeze(1)).squeeze(-1),
