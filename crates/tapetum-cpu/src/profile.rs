@@ -30,6 +30,12 @@ pub struct Profile {
 
 impl fmt::Display for Profile {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        if self.rows.is_empty() {
+            return write!(
+                formatter,
+                "nothing was computed; tensors are lazy, so read a result inside the profile"
+            );
+        }
         let total: f64 = self.rows.iter().map(|row| row.seconds).sum();
         writeln!(formatter, "       ms  share  calls  GFLOP/s    GB/s  operation")?;
         for ProfileRow { name, calls, seconds, flops, bytes } in &self.rows {
@@ -89,7 +95,14 @@ impl ProfileRow {
         let name = match call {
             Some(Call { operation, inputs }) => {
                 let more = if fused > 0 { format!(" + {fused} fused") } else { String::new() };
-                format!("{} {:?} to {shape:?}{kernel}{more}", operation.name(), inputs[0].shape)
+                let window = match operation {
+                    Operation::Convolution { window, .. }
+                    | Operation::TransposedConvolution { window, .. } => {
+                        format!(", {}×{}", window.kernel[0], window.kernel[1])
+                    }
+                    _ => String::new(),
+                };
+                format!("{} {:?} to {shape:?}{window}{kernel}{more}", operation.name(), inputs[0].shape)
             }
             None if fused == 0 => format!("copy {shape:?}"),
             None => format!("{fused} fused {shape:?}"),

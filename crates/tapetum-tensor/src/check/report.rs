@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::AREAS;
 use crate::Error;
 
 /// The failures that are printed for each group and device.
@@ -43,8 +44,14 @@ impl Report {
             let advice = "do not use this device, and report the output of `tapetum devices --check`";
             return Err(Error::Device(format!("the check failed on {first}; {advice}")));
         }
-        if self.rows.is_empty() || self.devices.is_empty() {
-            return Err(Error::Device("nothing was checked: no group or device was selected".into()));
+        if self.devices.is_empty() {
+            return Err(Error::Device("nothing was checked: no device was selected".into()));
+        }
+        if self.rows.is_empty() {
+            let areas = AREAS.map(|(area, _)| area).join(", ");
+            return Err(Error::Device(format!(
+                "nothing was checked: no group has that name; try one of {areas}"
+            )));
         }
         Ok(())
     }
