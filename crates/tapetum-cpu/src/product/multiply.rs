@@ -80,7 +80,8 @@ impl Product {
         while panel < self.panels {
             panel += match self.panels - panel {
                 4.. if wide => self.strips::<S, D, 4>(simd, panel, ahead),
-                2.. if wide => self.strips::<S, D, 2>(simd, panel, ahead),
+                3 if wide => self.strips::<S, D, 3>(simd, panel, ahead),
+                2 if wide => self.strips::<S, D, 2>(simd, panel, ahead),
                 _ => self.strips::<S, D, 1>(simd, panel, ahead),
             };
         }
@@ -222,7 +223,7 @@ impl Product {
             }
             while word < end {
                 prefetch(weights);
-                if PANELS == 4 {
+                if PANELS > 2 {
                     prefetch(weights.wrapping_add(LANES));
                 }
                 weights = weights.wrapping_add(pace);

@@ -15,7 +15,7 @@ use crate::bands::Images;
 use crate::context::{Context, Frame, Operand, Worker, run_at};
 use crate::convolution::Convolution;
 use crate::executable::{Kernel, Target};
-use crate::fused::{Program, Running};
+use crate::fused::{BLOCK, Program, Rows, Running};
 use crate::product::{self, Blocked, CHUNK_PANELS, Encoded, Format, Product, RowBlock, Weights};
 use crate::simd::*;
 
@@ -41,9 +41,14 @@ impl Forward {
         let (images, result) = geometry.ends(transposed);
         let matrix =
             geometry.matrix(0, (0..9).map(|tap| Some(if transposed { 8 - tap } else { tap })), 1, transposed);
-        let format = Format::for_transformed(target);
+        // Short sums repay neither the offsets of pairs nor the setting up of small blocks.
+        let is_thin = images.channels < 64;
+        let format = match Format::for_transformed(target) {
+            Format::Paired if is_thin => Format::I16,
+            format => format,
+        };
         // Large weights come from far away, so more tiles should share each trip.
-        let most = if images.channels * result.channels > 64 * 64 { 48 } else { 24 };
+        let most = if is_thin || images.channels * result.channels > 64 * 64 { 48 } else { 24 };
         // With few pixels that trip is all that counts, and tiles of three leave 11 positions of 36 unread.
         let side =
             if images.channels * result.channels > 128 * 128 && result.pixels() <= 256 { 3 } else { 4 };
@@ -168,7 +173,10 @@ impl Blocked for Work<'_> {
         let positions: [_; POSITIONS] =
             std::array::from_fn(|position| sums.add(block.starts[position] * width + position * LANES));
         let mut pass = self.running.pass(&mut worker.registers);
-        pass.begin_in_blocks(16, columns.clone());
+        // The lines of a tile may not be whole pairs of vectors, and would then be copied on their way to and from
+        // memory. A whole line of a strip is one run, which needs no copy.
+        let by_lines = result.channels <= CHUNK && !(4 * result.channels).is_multiple_of(PAIR);
+        pass.begin_in_blocks(if by_lines { BLOCK / result.channels } else { 16 }, columns.clone());
         worker.ahead.clear();
         block.strips.iter().for_each(|&rows| pass.look_ahead(rows, &mut worker.ahead));
         if let Some(next) = blocks.get(index + 1) {
@@ -197,11 +205,30 @@ impl Blocked for Work<'_> {
             };
             product.run(level, &mut worker.ahead);
         }
-        let staging = worker.staging.floats(17 * CHUNK);
-        for tile in &block.tiles {
-            vectorized!(level, simd => transform_output(simd, &positions, tile, staging, width));
-            pass.close_gaps(staging, tile.size[0] * tile.size[1], columns.len(), width);
-            pass.consume(tile.rows(result), staging);
+        let channels = columns.len();
+        if by_lines {
+            let mut tiles = block.tiles.iter();
+            for strip in &block.strips {
+                let (pitch, mut x) = ((strip.length + 4) * width, 0);
+                let staging = worker.staging.floats(4 * pitch);
+                while x < strip.length {
+                    let (tile, target) =
+                        (tiles.next().expect("strips are made of tiles"), staging.add(x * channels));
+                    vectorized!(level, simd => transform_output(simd, &positions, tile, target, channels, pitch));
+                    x += tile.size[1];
+                }
+                for line in 0..strip.lines {
+                    let start = strip.start + line * strip.pitch;
+                    pass.consume(Rows::run(start..start + strip.length), staging.add(line * pitch));
+                }
+            }
+        } else {
+            let staging = worker.staging.floats(17 * CHUNK);
+            for tile in &block.tiles {
+                let pitch = tile.size[1] * channels;
+                vectorized!(level, simd => transform_output(simd, &positions, tile, staging, channels, pitch));
+                pass.consume(tile.rows(result), staging);
+            }
         }
         pass.finish(index);
     }
@@ -232,9 +259,12 @@ unsafe fn transform_output<S: Simd>(
     positions: &[*mut f32; POSITIONS],
     &tile: &Tile,
     target: *mut f32,
-    width: usize,
+    channels: usize,
+    pitch: usize,
 ) {
-    for channel in starts(width) {
+    let width = channels.next_multiple_of(LANES);
+    // Pixels are written without gaps. The last vector may spill into the next pixel, so it goes first.
+    for channel in (0..width / LANES).rev().map(|vector| vector * LANES) {
         Output::square(
             simd,
             #[inline(always)]
@@ -243,9 +273,9 @@ unsafe fn transform_output<S: Simd>(
                 let rank = tile.rank(row * 6 + column).unwrap_or(0);
                 load(simd, positions[row * 6 + column].add(rank * width + channel))
             },
-            // A pixel that a narrow tile lacks lands where the next row then overwrites it.
+            // A pixel that a narrow tile lacks lands where the next row or tile then overwrites it.
             #[inline(always)]
-            |row, column, values| store(values, target.add((row * tile.size[1] + column) * width + channel)),
+            |row, column, values| store(values, target.add(row * pitch + column * channels + channel)),
         );
     }
 }
