@@ -80,8 +80,9 @@ impl Product {
         while panel < self.panels {
             panel += match self.panels - panel {
                 4.. if wide => self.strips::<S, D, 4>(simd, panel, ahead),
-                3 if wide => self.strips::<S, D, 3>(simd, panel, ahead),
-                2 if wide => self.strips::<S, D, 2>(simd, panel, ahead),
+                // Floats leave the third panel alone, where its split sums round less.
+                3 if wide && self.format != Format::F32 => self.strips::<S, D, 3>(simd, panel, ahead),
+                2.. if wide => self.strips::<S, D, 2>(simd, panel, ahead),
                 _ => self.strips::<S, D, 1>(simd, panel, ahead),
             };
         }
